@@ -14,8 +14,8 @@ from charts import jobset, probe_pods, slurm, trainer, volcano, yunikorn
 from charts.kueue import api as kueue
 from charts.trainer.runtimes import CLUSTER_RUNTIME, PROBE_RUNTIME, TRAIN_JOB
 from fleet import names
-from fleet.kinds import JOB, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import JOB, Manifest
 from twin import tools
 from validation import programs
 

@@ -25,9 +25,9 @@ from tests.drift.lab import bare_twin, helm
 from tests.support.twins import kubectl
 from twin import tools
 from twin.handle import Twin
-from validation.drift.survey import survey
 from validation.options import Options
 from validation.result import Report, Verdict
+from validation.tasks.fleet_drift import survey
 
 RUNS = 3
 RELEASES = 9

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import time_python
-from fleet.regions import AWS_PARTITIONS
+from fleet.tables.regions import AWS_PARTITIONS
 
 SHIPPED = Path(__file__).parent.parent / "cdk.json"
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from benchmarks.measuring import heading, row
-from fleet.regions import AWS_PARTITIONS
+from fleet.tables.regions import AWS_PARTITIONS
 from twin import tools
 
 RUNS = 3

@@ -16,11 +16,11 @@ from benchmarks.measuring import heading, passing, row
 from charts.jobset import JOBSET
 from clouds.kube.client import Kube, path_of
 from clouds.kube.kubeconfig import endpoint_of
-from fleet.kinds import NODE, POD
+from clouds.kube.objects import name_of
+from fleet.shared.kinds import NODE, POD
 from tests.support.stage import Stage, staged
 from tests.support.twins import only, write_config
 from validation.engine.state import Run
-from validation.objects import name_of
 from validation.options import Listener, Options
 from validation.tpu.claims import Claim, Usage
 from validation.tpu.hosts import Slices, faults_of, host_selector, slices_of
@@ -76,10 +76,10 @@ async def seconds_alone(stage: Stage) -> float:
         live = created = await kube.create(JOBSET, manifest)
         while replica_count(live, SLICE_JOB, "ready") != claim.replicas:
             await asyncio.sleep(0.1)
-            live = await kube.request("GET", path_of(JOBSET, run.venue.tpu, name_of(created)))
+            live = await kube.request("GET", path_of(JOBSET, run.targets.tpu, name_of(created)))
         seconds = time.perf_counter() - began
         await kube.delete(JOBSET, created)
-        while (await kube.request("GET", path_of(POD, run.venue.tpu), params={"limit": "1"}))["items"]:  # noqa: ASYNC110
+        while (await kube.request("GET", path_of(POD, run.targets.tpu), params={"limit": "1"}))["items"]:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
     return seconds
 

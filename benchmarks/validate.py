@@ -16,11 +16,11 @@ from pathlib import Path
 from benchmarks import completion_only
 from benchmarks.measuring import heading, median, passing, resident_mb, row, run_muster
 from charts import probe_pods
-from fleet import kinds
+from fleet.shared import kinds
 from tests.support.faults import FAULTS, SCHEDULERS
 from tests.support.stage import CONTEXT, Stage, findings, leftovers, staged
 from tests.support.twins import eventually, in_network_namespace, write_config
-from twin.api import path_of
+from twin.cluster.api import path_of
 
 RUNS = 5
 REPEATS = 100

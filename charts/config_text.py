@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fleet.merge import merged
+from fleet.shared.merge import merged
 
 
 def config_text(ours: Mapping[str, Any], custom: Mapping[str, Any]) -> str:

@@ -7,9 +7,9 @@ from charts.mirror import missing_charts
 from charts.plan import outline
 from charts.rules import chart_rules
 from charts.user_jobs import with_manifests
-from fleet.errors import Mistake
 from fleet.load import load_fleet
 from fleet.model import Cluster, Fleet
+from fleet.shared.errors import Mistake
 
 
 def load_config(path: Path, overrides: object = None, *, need_charts: bool = True) -> Fleet:

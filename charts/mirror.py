@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from charts.steps import Release, Step
-from fleet.errors import Mistake, UsageError
-from fleet.files import parse_yaml, read_text
 from fleet.model import Cluster
+from fleet.shared.errors import Mistake, UsageError
+from fleet.shared.reading.files import parse_yaml, read_text
 
 CHART_FILE = "Chart.yaml"
 

@@ -13,8 +13,8 @@ from charts.own.validator import validator_bindings, validator_roles
 from charts.record import Record, TwinFacts, record_of, to_config_map
 from charts.steps import Release, Step
 from charts.trainer.runtimes import torch_image
-from fleet.kinds import Kind, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import Kind, Manifest
 from fleet.systems import TRAINER
 
 

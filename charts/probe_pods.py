@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from charts.images import image
-from fleet.kinds import NAMESPACE, PRIORITY_CLASS, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import NAMESPACE, PRIORITY_CLASS, Manifest
 
 NAMESPACE_LABEL = "muster/probes"
 PLAIN_NAMESPACE = "muster-probe"

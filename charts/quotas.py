@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from fleet.model import Cluster, Team
-from fleet.quantity import format_quantity, parse_quantity
+from fleet.shared.quantity import format_quantity, parse_quantity
 
 
 @dataclass(frozen=True)

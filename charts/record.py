@@ -9,10 +9,10 @@ from typing import Any
 
 from charts import own
 from charts.steps import Chart, Release
-from fleet.errors import UsageError
-from fleet.kinds import CONFIG_MAP, Manifest
-from fleet.limits import check_size, unpack
 from fleet.model import Cluster, NodeGroup, Taint
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import CONFIG_MAP, Manifest
+from fleet.shared.reading.limits import check_size, unpack
 
 RECORD_NAME = "muster-deploy-record"
 FORMAT = 1

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from charts import yunikorn
 from charts.user_jobs import user_job_rules
 from charts.versions import version_rules
-from fleet.errors import Mistake
 from fleet.model import Cluster
+from fleet.shared.errors import Mistake
 from fleet.systems import KUEUE, TRAINER, VOLCANO, YUNIKORN
 
 _MAX_FLAVOR_LABELS = 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.kinds import Kind, Manifest
+from fleet.shared.kinds import Kind, Manifest
 
 # The `system` of the two releases of Muster's own chart.
 OWN_SYSTEM = "muster"

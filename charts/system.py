@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from charts.steps import Chart, Release, Step
-from fleet.kinds import Kind, Manifest
-from fleet.merge import merged
 from fleet.model import Cluster
+from fleet.shared.kinds import Kind, Manifest
+from fleet.shared.merge import merged
 
 # The name of the object that a wait dry-runs. It is never stored.
 WAIT_OBJECT = "muster-webhook-check"

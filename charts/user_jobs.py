@@ -11,13 +11,13 @@ from charts.jobset import JOBSET
 from charts.kueue.api import QUEUE_LABEL
 from charts.trainer.runtimes import TRAIN_JOB
 from fleet import systems
-from fleet.errors import Mistake, UsageError, choices
-from fleet.files import parse_json, parse_yaml, read_text
-from fleet.kinds import JOB, Kind, Manifest
 from fleet.model import Cluster, Fleet
 from fleet.rules.clusters import CLUSTER_SOURCES
 from fleet.settings.context import Settings
 from fleet.settings.validation import OwnProbe
+from fleet.shared.errors import Mistake, UsageError, choices
+from fleet.shared.kinds import JOB, Kind, Manifest
+from fleet.shared.reading.files import parse_json, parse_yaml, read_text
 from fleet.sites import by_name_or_region, sites_of
 
 KINDS = (JOB, JOBSET, TRAIN_JOB, volcano.VOLCANO_JOB)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from charts.catalog import BY_KEY, enabled_systems
-from fleet.errors import Mistake
 from fleet.model import Cluster
+from fleet.shared.errors import Mistake
 from fleet.sites import kubernetes_version_path
 from fleet.systems import CERT_MANAGER, JOBSET, KUEUE, SLURM, TRAINER, VOLCANO, YUNIKORN
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from clouds.errors import Unreachable
 from clouds.kube.endpoint import Endpoint
 from clouds.kube.kubeconfig import at_home, default_files, read_kubeconfig
-from fleet.errors import UsageError
 from fleet.model import Cluster
+from fleet.shared.errors import UsageError
 
 
 def kubeconfig_files(cluster: Cluster) -> list[Path]:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fleet.errors import ConfigError, MissingFile, Mistake, UsageError
-from fleet.files import file_at, parse_json, read_text
-from fleet.json_places import dotted, places
 from fleet.model import Fleet
-from fleet.overrides import OVERRIDES_KEY
-from fleet.resolve import ClusterRules, resolve
+from fleet.resolver.overrides import OVERRIDES_KEY
+from fleet.resolver.resolve import ClusterRules, resolve
 from fleet.settings.context import Settings
+from fleet.shared.errors import ConfigError, MissingFile, Mistake, UsageError
+from fleet.shared.reading.files import file_at, parse_json, read_text
+from fleet.shared.reading.json_places import dotted, places
 
 CONFIG_FILE = "cdk.json"
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from fleet import names
-from fleet.errors import UsageError, choices
-from fleet.machines import Cloud, Machine
+from fleet.cloud import Cloud
 from fleet.settings.context import Settings
 from fleet.settings.existing import ExistingCluster
 from fleet.settings.pools import PoolSettings
-from fleet.tpu import SliceShape
+from fleet.shared.errors import UsageError, choices
+from fleet.tables.machines import Machine
+from fleet.tables.tpu import SliceShape
 
 _CLOUD_EFFECTS = {"NoSchedule": "NO_SCHEDULE", "NoExecute": "NO_EXECUTE", "PreferNoSchedule": "PREFER_NO_SCHEDULE"}
 

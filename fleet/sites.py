@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleet.machines import Cloud, find_machine
+from fleet.cloud import Cloud
 from fleet.settings.context import Settings
 from fleet.settings.pools import PoolSettings
+from fleet.tables.machines import find_machine
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer.models import CommandInfo, TyperInfo
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from muster.commands import cache, charts, pipeline, twin
 from muster.commands.audit import audit
 from muster.commands.clean import clean
@@ -23,7 +23,7 @@ from muster.commands.rehearse import rehearse
 from muster.commands.schema import schema
 from muster.commands.validate import validate
 from muster.commands.vertex import vertex
-from muster.terminal import complain, say
+from muster.views.terminal import complain, say
 
 USAGE_EXIT_CODE = 2
 
@@ -44,7 +44,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from muster.installation import version
+        from muster.project.installation import version
 
         say(f"muster {version()}")
         raise typer.Exit

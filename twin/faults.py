@@ -8,11 +8,11 @@ import yaml
 from charts import jobset, kueue, volcano, yunikorn
 from charts.plan import Plan
 from fleet import systems
-from fleet.errors import UsageError
-from fleet.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
-from fleet.merge import merged
 from fleet.model import Cluster
-from twin.api import path_of
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from fleet.shared.merge import merged
+from twin.cluster.api import path_of
 from twin.handle import Twin
 
 _WEBHOOKS = {"mutating": MUTATING_WEBHOOKS, "validating": VALIDATING_WEBHOOKS}

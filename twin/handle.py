@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Self
 
 from charts.plan import Plan
-from fleet.kinds import SERVICE_ACCOUNT
-from twin import keeper, kubelets
-from twin.api import path_of
+from fleet.shared.kinds import SERVICE_ACCOUNT
+from twin.cluster import kubelets
+from twin.cluster.api import path_of
 from twin.errors import TwinError
 from twin.executor.mode import PodMode, set_mode
 from twin.facts import with_facts
+from twin.installing.releases import Releases
+from twin.installing.rollout import CORE, Rollout
 from twin.needs import prepare
-from twin.releases import Releases
-from twin.rollout import CORE, Rollout
+from twin.processes import keeper
 from twin.site import Site
 from twin.systems.base import Values
 from twin.systems.slurm import Slurm

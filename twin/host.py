@@ -2,7 +2,7 @@
 
 import platform
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 _ELSEWHERE = "Use a virtual machine, container or WSL 2 with Debian or Ubuntu on x86-64."
 

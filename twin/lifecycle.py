@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from charts.plan import Plan
-from twin import control_plane
+from twin.cluster import control_plane
 from twin.errors import TwinError
 from twin.facts import plan_for
 from twin.handle import Twin

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from charts.plan import Plan
 from twin import host
-from twin.kubelets import KWOK
+from twin.cluster.kubelets import KWOK
 from twin.systems.catalog import SYSTEMS, installations
 from twin.systems.yunikorn import ADMISSION
 from twin.tools import GoProgram, Progress, Tool, conda, ensure_all

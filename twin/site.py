@@ -15,13 +15,13 @@ from pathlib import Path
 
 import httpx2
 
-from twin import keeper
-from twin.api import Api
-from twin.claims import LOOPBACK
+from twin.cluster.api import Api
+from twin.cluster.pki import Authority, KeyPair
 from twin.errors import TwinError, log_tail
 from twin.files import write_private
-from twin.pki import Authority, KeyPair
-from twin.supervisor import Supervisor
+from twin.processes import keeper
+from twin.processes.ports import LOOPBACK
+from twin.processes.supervisor import Supervisor
 
 ADMINISTRATORS = "system:masters"
 START_SECONDS = 180  # reached only by a program that hangs: one that exits is noticed at once

@@ -8,7 +8,7 @@ from charts.plan import build_plan
 from charts.record import Record
 from clouds.kube.client import Kube
 from fleet.model import Cluster
-from fleet.resolve import with_deployed
+from fleet.resolver.resolve import with_deployed
 from validation.deployed import read_record
 from validation.engine.probing import Probe
 from validation.engine.runner import CLEANUP
@@ -31,6 +31,6 @@ async def clean(kube: Kube, cluster: Cluster, options: Options, listener: Listen
 
 async def clean_places(run: Run, where: Sequence[Place]) -> ClusterReport:
     """As a run, whose own Lease tells the time by which those of others have lapsed."""
-    run.venue = replace(run.venue, arrange=lambda _: [Probe(LEFTOVERS, partial(remove_leftovers, where))])
+    run.targets = replace(run.targets, arrange=lambda _: [Probe(LEFTOVERS, partial(remove_leftovers, where))])
     checks = [check for check in await probe(run) if check.id != CLEANUP or check.verdict.is_bad]
     return ClusterReport(run.cluster.name, tuple(checks))

@@ -3,8 +3,8 @@
 from charts import own
 from charts.record import RECORD_NAME, Record, RecordError, from_config_map
 from clouds.kube.client import Kube
-from fleet.kinds import CONFIG_MAP
 from fleet.model import Cluster
+from fleet.shared.kinds import CONFIG_MAP
 from validation.result import Outcome, failed, unproven
 
 

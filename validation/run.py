@@ -7,13 +7,13 @@ from charts.plan import build_plan
 from charts.record import Record
 from clouds.kube.client import Kube
 from fleet.model import Cluster
-from fleet.resolve import with_deployed
+from fleet.resolver.resolve import with_deployed
+from validation.catalog import select_probes, source_of
 from validation.deployed import read_record
 from validation.engine.liveness import hold_lease
 from validation.engine.runner import CLEANUP, run_probes
 from validation.engine.state import Run
 from validation.options import Listener, Options
-from validation.probes.catalog import select_probes, source_of
 from validation.result import Check, ClusterReport, Outcome, failed, passed
 
 RECORD = "cluster.record"

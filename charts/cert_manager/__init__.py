@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from charts.images import image
 from charts.steps import Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System, requests
-from fleet.kinds import Kind
 from fleet.model import Cluster
+from fleet.shared.kinds import Kind
 from fleet.systems import CERT_MANAGER
 
 PIN = Pin(

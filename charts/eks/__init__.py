@@ -5,7 +5,7 @@ from typing import Any
 
 from charts.images import Image, image
 from charts.steps import Chart, Release
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 
 SYSTEM = "eks"

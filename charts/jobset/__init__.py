@@ -10,8 +10,8 @@ from charts.probe_pods import PLAIN_NAMESPACE, probe_pod_spec
 from charts.steps import Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System
 from fleet import systems
-from fleet.kinds import Kind
 from fleet.model import Cluster
+from fleet.shared.kinds import Kind
 
 PIN = Pin(systems.JOBSET, "jobset", "jobset-system", Chart("jobset", "oci://registry.k8s.io/jobset/charts"), "0.12.0")
 

@@ -10,8 +10,8 @@ from charts.kueue.queues import probe_namespaces, queue_objects
 from charts.probe_pods import probe_namespace
 from charts.steps import Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System
-from fleet.kinds import Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import Manifest
 from fleet.systems import JOBSET, KUEUE, TRAINER
 
 PIN = Pin(KUEUE, "kueue", "kueue-system", Chart("kueue", "oci://registry.k8s.io/kueue/charts"), "0.19.2")

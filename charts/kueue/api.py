@@ -1,6 +1,6 @@
 """Kueue's kinds and labels, and the names that Muster gives its objects."""
 
-from fleet.kinds import Kind
+from fleet.shared.kinds import Kind
 
 _API = "kueue.x-k8s.io/v1beta2"
 

@@ -7,8 +7,8 @@ from charts import probe_pods
 from charts.kueue import api
 from charts.quotas import team_quotas
 from fleet import names
-from fleet.kinds import RESOURCE_QUOTA, Manifest
 from fleet.model import Cluster, Team
+from fleet.shared.kinds import RESOURCE_QUOTA, Manifest
 from fleet.systems import KUEUE, TRAINER
 
 _COHORT = "muster"

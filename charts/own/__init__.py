@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from charts.steps import OWN_SYSTEM, Chart, Release
-from fleet.kinds import Manifest
+from fleet.shared.kinds import Manifest
 
 NAMESPACE = "muster-system"
 BASE_RELEASE = "muster-base"

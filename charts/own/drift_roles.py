@@ -6,9 +6,9 @@ from charts import own, slurm
 from charts.catalog import enabled_systems
 from charts.own import rbac
 from charts.own.validator import VALIDATOR
-from fleet import kinds
-from fleet.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT, Kind, Manifest
 from fleet.model import Cluster
+from fleet.shared import kinds
+from fleet.shared.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT, Kind, Manifest
 
 # The name of the service account, and of a group with the same access for identities from outside the cluster.
 DRIFT_READER = "muster-drift"

@@ -12,8 +12,8 @@ from charts.kueue.api import QUEUE_LABEL, WORKLOAD
 from charts.own.teams import POOLS_ANNOTATION, SCHEDULER_LABEL
 from charts.trainer.runtimes import RUNTIME, TORCH_RUNTIME, TRAIN_JOB
 from fleet import names
-from fleet.kinds import JOB, POD, POLICY, POLICY_BINDING, Kind, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import JOB, POD, POLICY, POLICY_BINDING, Kind, Manifest
 from fleet.systems import KUEUE, TEAM_SCHEDULERS, VOLCANO, YUNIKORN
 
 

@@ -7,8 +7,8 @@ from charts.kueue import api as kueue
 from charts.own import rbac
 from charts.steps import KEEP
 from fleet import names
-from fleet.kinds import CLUSTER_ROLE, NAMESPACE, Manifest
 from fleet.model import Cluster, Team
+from fleet.shared.kinds import CLUSTER_ROLE, NAMESPACE, Manifest
 from fleet.systems import KUEUE
 
 SCHEDULER_LABEL = "muster/scheduler"

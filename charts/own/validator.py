@@ -9,10 +9,10 @@ from charts.own.policies import enforced, resource_rule
 from charts.own.teams import SCHEDULER_LABEL
 from charts.probe_pods import TPU_NAMESPACE
 from charts.user_jobs import KINDS, NAME_PREFIX, user_jobs
-from fleet import kinds
-from fleet.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT, Manifest
 from fleet.model import Cluster
 from fleet.settings.pools import Capacity
+from fleet.shared import kinds
+from fleet.shared.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT, Manifest
 from fleet.systems import SLURM
 
 # The name of the service account, and of a group with the same access for identities from outside the cluster.

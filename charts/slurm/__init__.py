@@ -6,10 +6,10 @@ from typing import Any
 from charts.images import Image, image
 from charts.steps import Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System, requests
-from fleet.enablement import written_for
-from fleet.kinds import STORAGE_CLASS, Kind, Manifest
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
+from fleet.resolver.enablement import written_for
+from fleet.shared.kinds import STORAGE_CLASS, Kind, Manifest
 from fleet.systems import SLURM
 
 

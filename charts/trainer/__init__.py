@@ -7,8 +7,8 @@ from charts.probe_pods import PLAIN_NAMESPACE, probe_namespace
 from charts.steps import Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System, requests
 from charts.trainer.runtimes import CLUSTER_RUNTIME, RUNTIME, TRAIN_JOB, probe_runtime_spec, runtime_objects
-from fleet.kinds import Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import Manifest
 from fleet.systems import TRAINER
 
 PIN = Pin(

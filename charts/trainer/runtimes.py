@@ -5,8 +5,8 @@ from typing import Any
 
 from charts import probe_pods, volcano, yunikorn
 from charts.images import Image, image
-from fleet.kinds import Kind, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import Kind, Manifest
 from fleet.systems import VOLCANO, YUNIKORN
 
 _API = "trainer.kubeflow.org/v1alpha1"

@@ -9,8 +9,8 @@ from charts.images import image
 from charts.quotas import team_quotas
 from charts.steps import KEEP, Chart, Step, WebhookWait
 from charts.system import WAIT_OBJECT, Pin, System, requests
-from fleet.kinds import NAMESPACE, RESOURCE_QUOTA, Kind, Manifest
 from fleet.model import Cluster
+from fleet.shared.kinds import NAMESPACE, RESOURCE_QUOTA, Kind, Manifest
 from fleet.systems import VOLCANO
 
 PIN = Pin(VOLCANO, "volcano", "volcano-system", Chart("volcano", "https://volcano-sh.github.io/helm-charts"), "1.15.1")

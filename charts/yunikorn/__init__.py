@@ -9,9 +9,9 @@ from charts.images import image
 from charts.quotas import Quota, team_quotas
 from charts.steps import Chart, Step
 from charts.system import Pin, System
-from fleet.kinds import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Manifest
 from fleet.model import Cluster
-from fleet.quantity import parse_quantity
+from fleet.shared.kinds import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Manifest
+from fleet.shared.quantity import parse_quantity
 from fleet.systems import YUNIKORN
 
 PIN = Pin(YUNIKORN, "yunikorn", "yunikorn", Chart("yunikorn", "https://apache.github.io/yunikorn-release"), "1.8.0")

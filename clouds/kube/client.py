@@ -13,7 +13,7 @@ import httpx2
 
 from clouds.errors import Unreachable
 from clouds.kube.endpoint import Endpoint, Login
-from fleet.kinds import Kind, Manifest
+from fleet.shared.kinds import Kind, Manifest
 
 FIELD_MANAGER = "muster"
 # The content type of a server-side apply.

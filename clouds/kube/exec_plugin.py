@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from clouds.errors import Unreachable
 from clouds.kube.endpoint import Credential
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 _API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _TIMEOUT_SECONDS = 60

@@ -14,8 +14,8 @@ from clouds.errors import Unreachable
 from clouds.kube.endpoint import Credential, Endpoint
 from clouds.kube.exec_plugin import Plugin
 from clouds.kube.proxies import is_loopback
-from fleet.errors import UsageError, choices
-from fleet.files import parse_yaml, read_text
+from fleet.shared.errors import UsageError, choices
+from fleet.shared.reading.files import parse_yaml, read_text
 
 _PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from clouds.kube.client import ApiError, Kube
-from fleet.kinds import Kind, Manifest
+from fleet.shared.kinds import Kind, Manifest
 
 
 async def wait_until_accepted(kube: Kube, kind: Kind, manifest: Manifest, seconds: float) -> None:

@@ -6,7 +6,7 @@ from clouds.aws import names
 from clouds.programs.finding import find_program, require_cdk_project
 from clouds.programs.runner import Echo, Runner
 from fleet.model import Cluster, Fleet
-from fleet.overrides import OVERRIDES_KEY
+from fleet.resolver.overrides import OVERRIDES_KEY
 
 
 class Cdk:

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from clouds.errors import Unreachable
-from fleet.files import parse_json, read_text
 from fleet.load import CONFIG_FILE
-from fleet.programs import GKE_AUTH_PLUGIN, INSTALL_GKE_AUTH_PLUGIN, PULUMI_PROJECT
+from fleet.shared.programs import GKE_AUTH_PLUGIN, INSTALL_GKE_AUTH_PLUGIN, PULUMI_PROJECT
+from fleet.shared.reading.files import parse_json, read_text
 
 HOW_TO_GET = {
     "node": "See https://nodejs.org/en/download",

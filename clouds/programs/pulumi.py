@@ -8,7 +8,7 @@ from pathlib import Path
 from clouds.programs.finding import find_program, require_pulumi_project
 from clouds.programs.runner import Echo, ProgramFailed, Runner
 from fleet.model import Cluster, Fleet
-from fleet.overrides import OVERRIDES_KEY
+from fleet.resolver.overrides import OVERRIDES_KEY
 
 PLAIN = ("--non-interactive", "--color", "never")
 

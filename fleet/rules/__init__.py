@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleet.errors import Mistake
 from fleet.rules import aws, clusters, gcp, pools, teams
 from fleet.settings.context import Settings
+from fleet.shared.errors import Mistake
 from fleet.sites import Site
 
 

@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleet.errors import Mistake, choices
-from fleet.machines import Cloud, Machine
-from fleet.regions import AWS_REGIONS
+from fleet.cloud import Cloud
 from fleet.rules.pools import RESERVED_CAPACITIES, hosted_in
 from fleet.settings.aws import EKS_VERSIONS, ZONE_LETTERS, AwsNetwork, AwsSettings
 from fleet.settings.context import Settings
 from fleet.settings.pools import Capacity, PoolSettings
+from fleet.shared.errors import Mistake, choices
 from fleet.sites import Site, kubernetes_version, kubernetes_version_path
+from fleet.tables.machines import Machine
+from fleet.tables.regions import AWS_REGIONS
 
 _REGIONS = "deployment_regions.regional"
 # A resource takes 50. EKS, CloudFormation and the autoscaler need the rest.

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from fleet.errors import Mistake, choices
 from fleet.settings.context import Settings
+from fleet.shared.errors import Mistake, choices
 from fleet.sites import Site, by_name_or_region
 
 CLUSTER_SOURCES = ("deployment_regions", "gcp", "existing_clusters")

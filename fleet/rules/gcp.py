@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 from itertools import combinations
 
-from fleet.errors import Mistake
-from fleet.machines import Cloud, Machine
+from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.names import CLOUD_PREFIX
 from fleet.rules.pools import hosted_in
 from fleet.settings.context import Settings
 from fleet.settings.gcp import GcpNetwork, Maintenance
 from fleet.settings.pools import Capacity, PoolSettings
+from fleet.shared.errors import Mistake
 from fleet.sites import Site, kubernetes_version
-from fleet.tpu import slice_shape
+from fleet.tables.machines import Machine
+from fleet.tables.tpu import slice_shape
 
 # A regional cluster has nodes in this many zones.
 CLUSTER_ZONES = 3

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from fleet.errors import Mistake, choices, closest
-from fleet.machines import ACCELERATED, MACHINES, PLAIN_FAMILIES, Cloud, Machine, find_machine
+from fleet.cloud import Cloud
 from fleet.names import CLOUD_PREFIX, SYSTEM_POOL
 from fleet.rules.clusters import CLUSTER_SOURCES
 from fleet.settings.context import Settings
 from fleet.settings.pools import Capacity, PoolSettings
+from fleet.settings.teams import QUOTA_RESOURCES
+from fleet.shared.errors import Mistake, choices, closest
 from fleet.sites import Site
-from fleet.teams import QUOTA_RESOURCES
-from fleet.tpu import describe_topologies, slice_shape
+from fleet.tables.machines import ACCELERATED, MACHINES, PLAIN_FAMILIES, Machine, find_machine
+from fleet.tables.tpu import describe_topologies, slice_shape
 
 RESERVED_CAPACITIES = (Capacity.RESERVATION, Capacity.CAPACITY_BLOCK)
 _CAPACITIES = {

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from fleet.errors import Mistake, choices
-from fleet.machines import ACCELERATED, find_machine
-from fleet.quantity import parse_quantity
 from fleet.settings.context import Settings
+from fleet.settings.teams import QUOTA_RESOURCES
+from fleet.shared.errors import Mistake, choices
+from fleet.shared.quantity import parse_quantity
 from fleet.sites import Site
-from fleet.teams import QUOTA_RESOURCES
+from fleet.tables.machines import ACCELERATED, find_machine
 
 # A team's name is also that of its namespace and queue, so it may not be one that a system has.
 _RESERVED = re.compile(r"default|root|slurm|slinky|yunikorn|cert-manager|(kube|gke|muster)-.*|.*-system")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from fleet.regions import AWS_REGIONS
 from fleet.settings.base import Block, Named, matching, one_of
+from fleet.tables.regions import AWS_REGIONS
 
 # The versions that EKS creates, and for which Muster has a kubectl layer and an autoscaler.
 EKS_VERSIONS = ("1.31", "1.32", "1.33", "1.34", "1.35", "1.36")

@@ -19,8 +19,8 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema
 
-from fleet.errors import choices
-from fleet.quantity import parse_quantity
+from fleet.shared.errors import choices
+from fleet.shared.quantity import parse_quantity
 
 _KUBERNETES_VERSION = r"1\.[1-9][0-9]"
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fleet.regions import AWS_REGIONS
 from fleet.settings.base import Block, Day, Text, matching, one_of
+from fleet.tables.regions import AWS_REGIONS
 
 
 class IgnoreRule(Block):

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from fleet.regions import GCP_REGION_PATTERN
 from fleet.settings.base import Block, Day, Name, Named, matching, one_of
+from fleet.tables.regions import GCP_REGION_PATTERN
 
 WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 

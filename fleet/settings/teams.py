@@ -2,8 +2,12 @@
 
 from typing import Annotated
 
+from fleet import names
 from fleet.settings.base import Block, Named, Quantity, Text, one_of
 from fleet.systems import TEAM_SCHEDULERS
+
+# The keys of a quota that are not pool names, and the resources that they limit.
+QUOTA_RESOURCES = {"cpu": "cpu", "memory": "memory", "efa": names.EFA_RESOURCE}
 
 
 class TeamSettings(Block):

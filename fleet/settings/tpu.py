@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fleet.machines import find_machine
 from fleet.settings.base import Block, ImageName, Named, Text, matching
-from fleet.tpu import describe_topologies, slice_shape
+from fleet.tables.machines import find_machine
+from fleet.tables.tpu import describe_topologies, slice_shape
 
 _ResourceName = Annotated[str, matching(r"[a-z0-9][-a-zA-Z0-9/]*", "the name of a Compute Engine resource")]
 _Zone = Annotated[str, matching(r"[a-z]+-[a-z]+[0-9]+-[a-z0-9]+", 'a zone such as "us-east5-a"')]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from muster import options
-from muster.terminal import aside, say, say_json
+from muster.commands import options
+from muster.views.terminal import aside, say, say_json
 
 if TYPE_CHECKING:
     from clouds.kube.endpoint import Endpoint
@@ -32,9 +32,9 @@ def audit(
 
     Example: muster audit --kubeconfig ~/.kube/config --dry-run
     """
-    from fleet.errors import ConfigError, UsageError
-    from fleet.text import one_line
-    from muster.checking import conclude, run_checks
+    from fleet.shared.errors import ConfigError, UsageError
+    from fleet.shared.text import one_line
+    from muster.workflows.checking import conclude, run_checks
     from validation.audit import run
     from validation.audit.layout import bare_cluster
     from validation.options import Listener, Options
@@ -72,7 +72,7 @@ def audit(
 def chosen_cluster(kubeconfig: Path, context: str | None) -> tuple[str, "Endpoint"]:
     """The name of the context, and the way to its cluster."""
     from clouds.kube.kubeconfig import at_home, read_kubeconfig
-    from fleet.errors import UsageError
+    from fleet.shared.errors import UsageError
 
     config = read_kubeconfig([at_home(kubeconfig)])
     name = config.current_context if context is None else context

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleet.errors import UsageError
-from muster import options
-from muster.terminal import columns, complain, say, say_json
+from fleet.shared.errors import UsageError
+from muster.commands import options
+from muster.views.terminal import columns, complain, say, say_json
 
 if TYPE_CHECKING:
     from twin.tools.inventory import Entry

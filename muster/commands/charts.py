@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fleet.errors import UsageError
-from muster import options
-from muster.terminal import columns, complain, progress, say, say_json
+from fleet.shared.errors import UsageError
+from muster.commands import options
+from muster.views.terminal import columns, complain, progress, say, say_json
 
 app = typer.Typer(help="Keep the upstream charts in a folder.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,8 +29,8 @@ def pull(
     """
     from charts.mirror import charts_folder
     from clouds.programs.helm import Helm
-    from fleet.text import one_line
-    from muster.mirroring import pull_charts
+    from fleet.shared.text import one_line
+    from muster.workflows.mirroring import pull_charts
     from twin import tools
     from twin.errors import TwinError
 

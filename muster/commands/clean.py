@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from muster import options
+from muster.commands import options
 
 if TYPE_CHECKING:
-    from muster.checking import Work
+    from muster.workflows.checking import Work
     from validation.options import Options
 
 
@@ -32,10 +32,10 @@ def clean(
 
     Example: muster clean --kubeconfig ~/.kube/config
     """
-    from fleet.errors import UsageError
-    from muster.checking import conclude, on_every_cluster, run_checks, select_clusters
-    from muster.temporary_pools import with_expired_pools
-    from muster.terminal import progress
+    from fleet.shared.errors import UsageError
+    from muster.views.terminal import progress
+    from muster.workflows.checking import conclude, on_every_cluster, run_checks, select_clusters
+    from muster.workflows.temporary_pools import with_expired_pools
     from validation.options import Options
 
     asked = Options(owner=run_id)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from fleet.text import one_line
-from muster import options
-from muster.terminal import columns, say, say_json
+from fleet.shared.text import one_line
+from muster.commands import options
+from muster.views.terminal import columns, say, say_json
 
 if TYPE_CHECKING:
-    from muster.waves import Result
+    from muster.workflows.waves import Result
 
 
 def deploy(
@@ -27,8 +27,8 @@ def deploy(
 
     Example: muster deploy --cluster acme-us-east-1
     """
-    from muster.deployment import Deployment
-    from muster.waves import State, run_waves, waves_of
+    from muster.workflows.deployment import Deployment
+    from muster.workflows.waves import State, run_waves, waves_of
     from validation.result import Verdict
 
     fleet = options.load(config, context, optional_schedulers)
@@ -57,7 +57,7 @@ def finish(
     results: Sequence["Result"], as_json: bool, more: Mapping[str, Mapping[str, Any]], verdict_if_done: str = "passed"
 ) -> None:
     """Print what became of each cluster, and fail unless all are done. `more` adds to a cluster's JSON."""
-    from muster.waves import State
+    from muster.workflows.waves import State
 
     complete = all(result.state == State.DONE for result in results)
     if as_json:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleet.errors import UsageError
-from muster import options
+from fleet.shared.errors import UsageError
+from muster.commands import options
 from muster.commands.deploy import finish
-from muster.terminal import agrees, progress, say_json
+from muster.views.terminal import agrees, progress, say_json
 
 if TYPE_CHECKING:
     from fleet.model import Cluster
-    from muster.teardown import Inspection
+    from muster.workflows.teardown import Inspection
 
 
 def destroy(
@@ -30,10 +30,10 @@ def destroy(
 
     Example: muster destroy --cluster acme-us-west-2
     """
-    from muster import teardown
-    from muster.deployment import Deployment
-    from muster.waves import run_waves, waves_of
-    from validation.hooks import IGNORE_WORKLOADS
+    from muster.workflows import teardown
+    from muster.workflows.deployment import Deployment
+    from muster.workflows.waves import run_waves, waves_of
+    from validation.tasks.hooks import IGNORE_WORKLOADS
 
     fleet = options.load(config, context)
     clusters = fleet.select(cluster)
@@ -55,7 +55,7 @@ def destroy(
 
 
 def _announce(cluster: "Cluster", inspection: "Inspection") -> None:
-    from fleet.machines import Cloud
+    from fleet.cloud import Cloud
 
     if cluster.cloud == Cloud.EXISTING:
         progress(f"{cluster.name}: its schedulers would be uninstalled, with their queues and finished jobs")
@@ -70,7 +70,7 @@ def _announce(cluster: "Cluster", inspection: "Inspection") -> None:
 
 
 def _refuse_busy(inspections: Sequence["Inspection"], as_json: bool) -> None:
-    from muster.waves import State
+    from muster.workflows.waves import State
     from validation.result import Verdict
 
     if not any(each.objection for each in inspections):

@@ -2,7 +2,7 @@
 
 import os
 
-from muster import options
+from muster.commands import options
 
 
 def doctor(
@@ -17,7 +17,7 @@ def doctor(
     """
     from muster.doctor import view
     from muster.doctor.examination import examine
-    from muster.handover import finish
+    from muster.views.finishing import finish
 
     has_config = config != options.DEFAULT_CONFIG or os.path.lexists(config) or context or cluster
     fleet = options.load(config, context) if has_config else None

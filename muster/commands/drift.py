@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fleet.errors import UsageError
-from muster import options
+from fleet.shared.errors import UsageError
+from muster.commands import options
 
 
 class FailOn(StrEnum):
@@ -32,8 +32,8 @@ def drift(
 
     Example: muster drift --fail-on pending
     """
-    from muster.checking import conclude, select_clusters
-    from muster.drifting import Drifting
+    from muster.workflows.checking import conclude, select_clusters
+    from muster.workflows.drifting import Drifting
 
     if yes and not repair:
         raise UsageError("--yes answers the question of --repair. Pass both, or neither.")

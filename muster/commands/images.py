@@ -1,7 +1,7 @@
 """`muster images`."""
 
-from muster import options
-from muster.terminal import say, say_json
+from muster.commands import options
+from muster.views.terminal import say, say_json
 
 
 def images(
@@ -14,7 +14,7 @@ def images(
 
     Example: muster images | xargs -L1 crane copy
     """
-    from muster.mirroring import images_of
+    from muster.workflows.mirroring import images_of
 
     pairs = images_of(options.load(config, context, need_charts=False).select(cluster))
     if as_json:

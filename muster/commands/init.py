@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from muster import options
-from muster.terminal import say, say_json, warn
+from muster.commands import options
+from muster.views.terminal import say, say_json, warn
 
 _AWS_REGION = "us-east-1"
 _GCP_REGION = "us-central1"
@@ -32,11 +32,11 @@ def init(
     Example: muster init my-fleet --region eu-west-1
     """
     from charts.rules import chart_rules
-    from fleet.errors import ConfigError, UsageError
     from fleet.load import CONFIG_FILE
-    from fleet.resolve import resolve
-    from muster.installation import REQUIREMENTS_FILE, origin
+    from fleet.resolver.resolve import resolve
+    from fleet.shared.errors import ConfigError, UsageError
     from muster.project import starter
+    from muster.project.installation import REQUIREMENTS_FILE, origin
     from muster.project.writing import write_new
 
     place = Path(os.path.realpath(folder))

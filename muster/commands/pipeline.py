@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from muster import options
-from muster.terminal import columns, say, say_json, warn
+from muster.commands import options
+from muster.views.terminal import columns, say, say_json, warn
 
 app = typer.Typer(help="Write files that run Muster from a CI system or a scheduler.", no_args_is_help=True)
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fleet.errors import UsageError
-from muster import options
-from muster.terminal import say, say_json
+from fleet.shared.errors import UsageError
+from muster.commands import options
+from muster.views.terminal import say, say_json
 
 if TYPE_CHECKING:
     from fleet.model import Fleet
-    from muster.changes import Changes
+    from muster.workflows.changes import Changes
 
 
 def plan(
@@ -28,7 +28,7 @@ def plan(
 
     Example: muster plan -c helm_enabled_overrides=slurm
     """
-    from muster import plan_view
+    from muster.views import plan_view
 
     fleet = options.load(config, context)
     clusters = fleet.select(cluster)
@@ -49,7 +49,7 @@ def plan(
 
 def _changes(against: Path, fleet: "Fleet", wanted: list[str] | None) -> "Changes":
     from charts.load import load_config
-    from muster.changes import compare
+    from muster.workflows.changes import compare
 
     try:
         old = load_config(against, fleet.overrides, need_charts=False)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from muster import options
+from muster.commands import options
 
 Break = Annotated[
     str | None,
@@ -36,8 +36,8 @@ def rehearse(
     if groups != {"vertex"}:
         host.require_supported()
 
-    from muster.checking import check_pipelines, conclude, run_checks
-    from muster.rehearsal import Rehearsal
+    from muster.workflows.checking import check_pipelines, conclude, run_checks
+    from muster.workflows.rehearsal import Rehearsal
     from validation.options import Options
 
     asked = Options(only=groups, deep=deep)

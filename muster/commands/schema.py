@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from muster.terminal import say_json
+from muster.views.terminal import say_json
 
 
 def schema(_as_json: Annotated[bool, Option("--json", help="The output is JSON in any case.")] = False) -> None:
@@ -12,6 +12,6 @@ def schema(_as_json: Annotated[bool, Option("--json", help="The output is JSON i
 
     Example: muster schema > cdk.schema.json
     """
-    from muster.config_schema import config_schema
+    from muster.project.config_schema import config_schema
 
     say_json(config_schema())

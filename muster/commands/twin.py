@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from fleet.errors import UsageError, choices
-from muster import options
-from muster.terminal import complain, progress, say, say_json
+from fleet.shared.errors import UsageError, choices
+from muster.commands import options
+from muster.views.terminal import complain, progress, say, say_json
 
 if TYPE_CHECKING:
     from twin.handle import Twin

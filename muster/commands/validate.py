@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fleet.errors import UsageError
-from muster import options
+from fleet.shared.errors import UsageError
+from muster.commands import options
 
 TemporaryPools = Annotated[
     bool, Option("--temporary-pools", help="Create TPU pools on GKE, check them and delete them. This costs money.")
@@ -32,7 +32,7 @@ def validate(
 
     Example: muster validate --only kueue,tpu
     """
-    from muster.checking import check_pipelines, conclude, on_every_cluster, run_checks, select_clusters
+    from muster.workflows.checking import check_pipelines, conclude, on_every_cluster, run_checks, select_clusters
     from validation.options import Options
 
     asked = Options(only=options.check_groups(only), deep=deep, owner=run_id)
@@ -40,7 +40,7 @@ def validate(
     pipelines = check_pipelines(fleet, asked, as_json=as_json, report_dir=report_dir)
     clusters = select_clusters(fleet, cluster, twin=twin)
     if temporary_pools:
-        from muster.temporary_pools import clusters_for_temporary_pools
+        from muster.workflows.temporary_pools import clusters_for_temporary_pools
 
         clusters = clusters_for_temporary_pools(clusters, asked, named=bool(cluster), twin=twin)
     elif run_id is not None:

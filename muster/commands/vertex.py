@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from muster import options
-from muster.terminal import columns
+from muster.commands import options
+from muster.views.terminal import columns
 
 if TYPE_CHECKING:
     from validation.result import Check
@@ -33,9 +33,9 @@ def vertex(
 
     Example: muster vertex pipelines/train.yaml
     """
-    from fleet.errors import UsageError
-    from muster.handover import finish
-    from muster.report_view import safe, summary_lines
+    from fleet.shared.errors import UsageError
+    from muster.views.finishing import finish
+    from muster.views.report_view import safe, summary_lines
     from validation.result import Report
     from validation.vertex import check_files
     from validation.vertex.judge import Names
@@ -63,9 +63,9 @@ def vertex(
 
 def _vertex_block(path: Path, context: list[str] | None) -> tuple[Path, Mapping[str, Any]]:
     """The folder of the config, and its `vertex` block alone: resolving a fleet takes longer than the check."""
-    from fleet.errors import MissingFile
-    from fleet.files import parse_json, read_text
-    from fleet.overrides import run_overrides
+    from fleet.resolver.overrides import run_overrides
+    from fleet.shared.errors import MissingFile
+    from fleet.shared.reading.files import parse_json, read_text
 
     # No override bears on a pipeline, but a `-c` that was meant to must not pass unnoticed.
     run_overrides(context or [])
@@ -91,7 +91,7 @@ def _vertex_block(path: Path, context: list[str] | None) -> tuple[Path, Mapping[
 
 
 def _pipeline_lines(check: "Check") -> Iterator[str]:
-    from muster.report_view import safe
+    from muster.views.report_view import safe
     from validation.vertex.judge import ARROW
 
     details = check.details

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from muster.doctor import programs, rehearsing
 from validation.result import Check, ClusterReport, Report, skipped

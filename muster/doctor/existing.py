@@ -9,9 +9,9 @@ from clouds.errors import Unreachable
 from clouds.existing import existing_endpoint
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.endpoint import Endpoint
-from fleet.errors import Mistake
-from fleet.kinds import Kind
 from fleet.model import Cluster, Fleet
+from fleet.shared.errors import Mistake
+from fleet.shared.kinds import Kind
 from muster.doctor.asking import asked, blocked
 from validation.result import Check, ClusterReport, Outcome, failed, passed, unproven
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from clouds.gcp.project import Project
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet, Pool
 from fleet.settings.pools import Capacity
 from muster.doctor.quotas import Demand, judge_quota

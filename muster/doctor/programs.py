@@ -21,10 +21,10 @@ from clouds.programs.finding import (
     require_pulumi_project,
 )
 from clouds.programs.runner import cause_in
-from fleet.files import read_text
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster
-from fleet.programs import GKE_AUTH_PLUGIN, OLDEST_NODE
+from fleet.shared.programs import GKE_AUTH_PLUGIN, OLDEST_NODE
+from fleet.shared.reading.files import read_text
 from muster.doctor.asking import asked, blocked
 from validation.result import Check, Outcome, Verdict, failed, passed, unproven
 

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fleet.folders import cache_directory
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster
+from fleet.shared.folders import cache_directory
 from twin import host
 from validation.result import Check, Outcome, failed, passed, skipped
 

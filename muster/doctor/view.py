@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from muster.report_view import safe
-from muster.terminal import columns
+from muster.views.report_view import safe
+from muster.views.terminal import columns
 from validation.result import Report
 
 

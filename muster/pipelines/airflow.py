@@ -8,9 +8,9 @@ from pathlib import Path
 
 from jinja2 import StrictUndefined, Template
 
-from fleet.errors import UsageError
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster
+from fleet.shared.errors import UsageError
 from muster.pipelines.files import MARK
 from validation.tpu.temporary.order import DELETE_SECONDS, temporary_pool
 

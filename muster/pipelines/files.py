@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from validation.reports.folder import write_atomically
 
 # In the first line of every generated file.

@@ -5,8 +5,8 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from fleet.errors import UsageError
 from fleet.load import CONFIG_FILE
+from fleet.shared.errors import UsageError
 
 # The folder's name goes into YAML, expressions, globs and commands. None of them acts on these characters.
 _PLAIN_NAME = re.compile(r"[\w.]([-\w. ]*[\w.])?")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fleet.errors import UsageError
-from fleet.text import one_line, printable
-from muster.terminal import warn
+from fleet.shared.errors import UsageError
+from fleet.shared.text import one_line, printable
+from muster.views.terminal import warn
 from validation.reports.folder import MARKDOWN_FILE, write_atomically
 from validation.reports.markdown import MAX_BYTES
 from validation.reports.redaction import redact

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from fleet.load import CONFIG_FILE
-from fleet.programs import PULUMI_PROJECT
 from fleet.settings.context import DEFAULT_KUBERNETES_VERSION
+from fleet.shared.programs import PULUMI_PROJECT
+from fleet.shared.text import json_text
 from fleet.systems import BATCH_SYSTEMS, OPTIONAL_SCHEDULERS
-from fleet.text import json_text
-from muster.config_schema import config_schema
-from muster.installation import DISTRIBUTION, REQUIREMENTS_FILE
+from muster.project.config_schema import config_schema
+from muster.project.installation import DISTRIBUTION, REQUIREMENTS_FILE
 
 IGNORE_FILE = ".gitignore"
 

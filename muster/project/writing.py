@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 
 def write_new(folder: Path, files: Mapping[str, str]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from charts.load import load_config
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from stacks.aws.program import require_node, usage_errors
 

@@ -11,7 +11,7 @@ from constructs import Construct
 
 from fleet.model import Cluster, Fleet
 from fleet.settings.context import Settings
-from validation import tasks
+from validation.tasks import catalog as tasks
 
 
 class RegionalStack(cdk.Stack):

@@ -13,8 +13,8 @@ import filelock
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from fleet.errors import UsageError
-from fleet.folders import cache_directory
+from fleet.shared.errors import UsageError
+from fleet.shared.folders import cache_directory
 
 PYTHON = "3.14"
 

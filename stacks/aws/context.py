@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fleet.errors import ConfigError, Mistake, UsageError, closest
-from fleet.files import parse_json, read_text
 from fleet.model import Fleet
-from fleet.overrides import OVERRIDES_KEY
+from fleet.resolver.overrides import OVERRIDES_KEY
 from fleet.settings.context import Settings
+from fleet.shared.errors import ConfigError, Mistake, UsageError, closest
+from fleet.shared.reading.files import parse_json, read_text
 
 
 def cdk_context(environment: Mapping[str, str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 
 from charts.plan import Plan
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 # A stack takes 500 resources. A pool needs up to four, and all the rest fewer than 160.
 _MAX_POOLS = 85

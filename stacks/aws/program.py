@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from charts.load import load_config
-from fleet.errors import UsageError
+from fleet.cloud import Cloud
 from fleet.load import CONFIG_FILE
-from fleet.machines import Cloud
-from fleet.programs import OLDEST_NODE
-from fleet.text import one_line, printable
+from fleet.shared.errors import UsageError
+from fleet.shared.programs import OLDEST_NODE
+from fleet.shared.text import one_line, printable
 from stacks.aws.context import cdk_context, refuse_disagreement, refuse_other_account, run_overrides
 
 _USAGE_EXIT_CODE = 2

@@ -6,7 +6,7 @@ import pulumi_kubernetes as kubernetes
 from pulumi_gcp import container
 
 from fleet.model import Cluster
-from fleet.programs import GKE_AUTH_PLUGIN, INSTALL_GKE_AUTH_PLUGIN
+from fleet.shared.programs import GKE_AUTH_PLUGIN, INSTALL_GKE_AUTH_PLUGIN
 from stacks.gcp.maintenance import maintenance_policy
 from stacks.gcp.network import POD_RANGE, SERVICE_RANGE, Network
 from stacks.gcp.pools import NODE_SCOPES

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from charts.load import load_config
-from fleet.errors import UsageError
-from fleet.machines import Cloud
-from fleet.text import printable
+from fleet.cloud import Cloud
+from fleet.shared.errors import UsageError
+from fleet.shared.text import printable
 from stacks.pulumi.offline import build_offline
 
 

@@ -16,9 +16,9 @@ from pulumi import dynamic
 from charts.steps import WebhookWait
 from fleet.model import Cluster, Fleet
 from stacks.pulumi.target import portable
-from validation import hooks
-from validation.announcement import opening
+from validation.guards.announcement import opening
 from validation.result import Verdict
+from validation.tasks import hooks
 
 REMOVAL_GUARD = "removal-guard"
 REMOVAL_RECHECK = "removal-recheck"

@@ -6,16 +6,16 @@ from pathlib import Path
 import pulumi
 
 from charts.load import load_config
-from fleet.errors import UsageError, choices
+from fleet.cloud import Cloud
 from fleet.load import CONFIG_FILE
-from fleet.machines import Cloud
 from fleet.model import Cluster, Fleet
-from fleet.overrides import OVERRIDES_KEY
-from fleet.text import one_line, printable
+from fleet.resolver.overrides import OVERRIDES_KEY
+from fleet.shared.errors import UsageError, choices
+from fleet.shared.text import one_line, printable
 from stacks.pulumi.hooks import Hooks
 from stacks.pulumi.steps import install_plan
 from stacks.pulumi.target import project_folder
-from validation.hooks import EXPECTED_CONFIG, require_context
+from validation.tasks.hooks import EXPECTED_CONFIG, require_context
 
 # The stack config that names another file than cdk.json, relative to Pulumi.yaml.
 FILE_KEY = "config_file"

@@ -10,7 +10,7 @@ from charts.steps import Release
 from fleet.model import Cluster
 from stacks.pulumi.hooks import Hooks
 from stacks.pulumi.target import Target, portable
-from validation.hooks import RELEASE_DESCRIPTION
+from validation.tasks.hooks import RELEASE_DESCRIPTION
 
 # Long enough for a node to start and pull the images.
 _RELEASE_SECONDS = 600

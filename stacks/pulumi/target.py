@@ -8,7 +8,7 @@ from pathlib import Path
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from fleet.programs import PULUMI_PROJECT
+from fleet.shared.programs import PULUMI_PROJECT
 
 PROVIDER_NAME = "kubernetes"
 

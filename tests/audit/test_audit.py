@@ -11,14 +11,14 @@ import pytest
 
 from charts import own, probe_pods
 from clouds.kube.kubeconfig import endpoint_of
-from fleet import kinds
+from fleet.shared import kinds
 from tests.support.faults import added, edited, shipped, stopped
 from tests.support.stage import by_id, findings, muster
 from tests.support.twins import eventually, get, kubectl
 from twin import tools
 from validation.audit.layout import bare_cluster
 from validation.audit.run import audit
-from validation.engine.ledger import RUN_LABEL
+from validation.engine.inventory import RUN_LABEL
 from validation.options import Listener, Options
 from validation.result import ClusterReport
 

@@ -6,15 +6,16 @@ from dataclasses import replace
 import pytest
 
 from charts import slurm
-from fleet import kinds, names
+from clouds.kube.objects import describe
+from fleet import names
 from fleet.model import Pool
 from fleet.names import NAMESPACE_NAME_LABEL
+from fleet.shared import kinds
 from validation.audit import pools
 from validation.audit.layout import bare_cluster, lay_out
 from validation.audit.selectors import labels_inside, labels_outside
 from validation.audit.setup import judge_found
 from validation.audit.survey import APIS, Survey
-from validation.objects import describe
 
 RUN = "0123abcd"
 
@@ -98,7 +99,7 @@ def test_a_kueue_that_lists_its_namespaces_by_name_is_unproven():
 def test_a_kueue_that_holds_every_job_gives_the_other_probes_a_default_queue():
     layout = layout_of("kueue", "volcano", kueue_config="manageJobsWithoutQueueName: true")
     assert {describe(item) for item in made(layout, "kueue", "LocalQueue")} >= {
-        f"LocalQueue {namespace}/default" for namespace in (layout.venue.plain, layout.venue.volcano)
+        f"LocalQueue {namespace}/default" for namespace in (layout.targets.plain, layout.targets.volcano)
     }
 
 
@@ -115,7 +116,7 @@ def test_a_kueue_that_holds_every_job_gives_the_other_probes_a_default_queue():
 )
 def test_yunikorn_gets_its_limit_from_the_namespace(rules, parent):
     layout = layout_of(yunikorn_configs=yunikorn_config(rules))
-    assert layout.venue.yunikorn_parent == parent
+    assert layout.targets.yunikorn_parent == parent
     assert "yunikorn.apache.org/namespace.quota" in made(layout, "yunikorn", "Namespace")[0]["metadata"]["annotations"]
 
 
@@ -145,7 +146,7 @@ def test_slinky_is_found_under_other_names():
             slurm.NODE_SET: [],
         },
     )
-    access = layout.venue.slurm
+    access = layout.targets.slurm
     assert (access.namespace, access.host, access.port, access.partition) == ("hpc", "api-restapi.hpc", 8080, "batch")
     assert made(layout, "slurm", "Token")[0]["spec"]["jwtHs256KeyRef"] == key
 
@@ -181,5 +182,5 @@ def test_tpu_pools_are_told_from_their_nodes():
 
 def test_probes_are_tied_to_plain_nodes_that_are_up():
     nodes = [node("gpu", **{names.GPU_RESOURCE: "8"}), node("plain"), node("theirs", taints=["dedicated"])]
-    assert layout_of(nodes=nodes).venue.hosts == ("plain",)
+    assert layout_of(nodes=nodes).targets.hosts == ("plain",)
     assert layout_of(nodes=nodes[2:]).steps["cluster"].obstacle.verdict == "unproven"

@@ -14,7 +14,7 @@ from charts.plan import build_plan, outline
 from charts.record import RECORD_NAME, RecordError, from_config_map
 from charts.steps import Release
 from fleet import names
-from fleet.kinds import CONFIG_MAP, NAMESPACE, RESOURCE_QUOTA, STORAGE_CLASS
+from fleet.shared.kinds import CONFIG_MAP, NAMESPACE, RESOURCE_QUOTA, STORAGE_CLASS
 from fleet.systems import BATCH_SYSTEMS
 from tests.support.configs import AWS, GCP, H100, LAB, V6E, cluster_of
 

@@ -6,7 +6,7 @@ import pytest
 
 from charts.load import load_config
 from charts.plan import build_plan
-from fleet.errors import ConfigError
+from fleet.shared.errors import ConfigError
 from tests.support.configs import GCP, H100, LAB, cluster_of, fleet_of, mistakes_of, write
 from tests.support.stand_in_charts import write_stand_in_chart, write_stand_in_charts
 

@@ -7,7 +7,7 @@ import pytest
 from charts import volcano, yunikorn
 from charts.kueue.api import QUEUE_LABEL
 from fleet import names
-from fleet.kinds import DEPLOYMENT, Kind
+from fleet.shared.kinds import DEPLOYMENT, Kind
 from tests.support import twins
 from tests.support.workloads import as_member, job, job_set, pod, submit, template, train_job, volcano_job
 

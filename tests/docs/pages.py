@@ -7,8 +7,8 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 
-from fleet.merge import merged
 from fleet.settings.gcp import GcpSettings
+from fleet.shared.merge import merged
 from tests.support.configs import ROOT, SHIPPED
 
 PAGES = [path.relative_to(ROOT).as_posix() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]

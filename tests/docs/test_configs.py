@@ -6,12 +6,12 @@ import pytest
 from jsonschema import Draft7Validator
 
 from charts.load import load_config
-from fleet.machines import ACCELERATED
 from fleet.settings.context import Settings
 from fleet.settings.helm import ConfigurableSettings, HelmSettings, SlurmSettings
 from fleet.settings.pools import Capacity, PoolSettings, SystemPoolSettings
 from fleet.settings.teams import TeamSettings
-from muster.config_schema import config_schema
+from fleet.tables.machines import ACCELERATED
+from muster.project.config_schema import config_schema
 from tests.docs.pages import PAGES, contexts
 from tests.support.configs import ROOT, write
 

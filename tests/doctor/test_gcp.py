@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from clouds.gcp.apis import api_variable
-from fleet.machines import ACCELERATED, Cloud
+from fleet.cloud import Cloud
+from fleet.tables.machines import ACCELERATED
 from muster.doctor import gcp_quotas
 from muster.doctor.gcp import examine
 from tests.doctor.accounts import PROJECT_NUMBER

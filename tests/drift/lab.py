@@ -18,7 +18,7 @@ from twin import lifecycle, registry, tools
 from twin.tools.conda import CondaTool
 from validation.drift.findings import Nature, findings_of
 from validation.options import Listener, Options
-from validation.tasks import perform_on
+from validation.tasks.catalog import perform_on
 
 HELM_3 = CondaTool("helm", "3.19.0", "kubernetes-helm", ("helm",))
 CHART = Path(__file__).with_name("chart")

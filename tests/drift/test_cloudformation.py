@@ -14,9 +14,9 @@ from tests.support.configs import GCP, fleet_of
 from validation.drift.cloud import CloudLayer
 from validation.drift.findings import findings_of
 from validation.drift.run import never_deployed
-from validation.drift.survey import ask, survey
 from validation.options import Options
 from validation.result import Report
+from validation.tasks.fleet_drift import ask, survey
 
 STACK = "muster-acme-us-east-1-cluster"
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

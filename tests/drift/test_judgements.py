@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from charts.plan import build_plan
+from clouds.kube.helm import DamagedRelease
 from fleet import names
-from fleet.kinds import NODE
-from muster.report_view import summary_lines
+from fleet.shared.kinds import NODE
+from muster.views.report_view import summary_lines
 from tests.support.configs import H100, cluster_of, mistakes_of, muster, write
 from validation.drift.findings import Finding, Rules, findings_of
 from validation.drift.manifests import objects_in
@@ -16,7 +17,6 @@ from validation.drift.nodes import check_nodes
 from validation.drift.pending import check_pending
 from validation.drift.refresh import judge_refresh
 from validation.drift.values import pruned
-from validation.helm import DamagedRelease
 from validation.result import ClusterReport, Report
 
 

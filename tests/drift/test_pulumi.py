@@ -7,7 +7,7 @@ import pytest
 
 from charts import own
 from clouds.programs.refresh import refresh_preview
-from fleet.merge import merged
+from fleet.shared.merge import merged
 from tests.drift.lab import NOTHING_ON, bare_twin, helm
 from tests.support.configs import cluster_of, muster
 from tests.support.pulumi_engine import Stack, add_entry_points, pulumi_environment

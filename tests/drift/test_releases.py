@@ -10,9 +10,9 @@ from charts import own
 from charts.load import load_config
 from charts.plan import build_plan
 from charts.record import RECORD_NAME
-from fleet.kinds import CLUSTER_ROLE
-from fleet.merge import merged
-from muster.drifting import field_conflicts
+from fleet.shared.kinds import CLUSTER_ROLE
+from fleet.shared.merge import merged
+from muster.workflows.drifting import field_conflicts
 from tests.drift.lab import NOTHING_ON, Subject, add, bare_twin, helm, put, remove, upgrade, write_chart
 from tests.support.twins import apply, get, kubectl, write_config
 from validation.drift.findings import Nature

@@ -12,8 +12,8 @@ import yaml
 
 from charts import own
 from charts.load import load_config
-from fleet.kinds import NODE
-from fleet.merge import merged
+from fleet.shared.kinds import NODE
+from fleet.shared.merge import merged
 from tests.drift.lab import Subject, add, helm, put, remove, upgrade
 from tests.support.configs import muster
 from tests.support.faults import added

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from charts.plan import build_plan
 from charts.rules import chart_rules
-from fleet.errors import ConfigError, UsageError
-from fleet.files import parse_json, parse_yaml
-from fleet.json_places import places as lines_in
-from fleet.overrides import run_overrides, split_overrides
-from fleet.quantity import format_quantity, parse_quantity
-from fleet.resolve import resolve
+from fleet.resolver.overrides import run_overrides, split_overrides
+from fleet.resolver.resolve import resolve
 from fleet.settings.context import Settings
+from fleet.shared.errors import ConfigError, UsageError
+from fleet.shared.quantity import format_quantity, parse_quantity
+from fleet.shared.reading.files import parse_json, parse_yaml
+from fleet.shared.reading.json_places import places as lines_in
 from fleet.systems import SYSTEMS
 from tests.support.configs import H100, SHIPPED, V6E
 

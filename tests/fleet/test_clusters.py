@@ -3,9 +3,9 @@
 import pytest
 
 from fleet import names
-from fleet.errors import UsageError
-from fleet.machines import ACCELERATED, find_machine
-from fleet.tpu import listed_topologies, slice_shape
+from fleet.shared.errors import UsageError
+from fleet.tables.machines import ACCELERATED, find_machine
+from fleet.tables.tpu import listed_topologies, slice_shape
 from tests.support.configs import AWS, GCP, H100, LAB, V6E, cluster_of, fleet_of
 
 MIXED = {**AWS, **GCP, **LAB}

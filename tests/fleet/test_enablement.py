@@ -2,9 +2,9 @@
 
 import pytest
 
-from fleet.errors import ConfigError, UsageError
-from fleet.overrides import run_overrides, split_overrides
-from fleet.resolve import with_deployed
+from fleet.resolver.overrides import run_overrides, split_overrides
+from fleet.resolver.resolve import with_deployed
+from fleet.shared.errors import ConfigError, UsageError
 from fleet.systems import BATCH_SYSTEMS
 from tests.support.configs import GCP, V6E, cluster_of, fleet_of, mistakes_of
 

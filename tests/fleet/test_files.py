@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from fleet.errors import UsageError
-from fleet.files import parse_yaml
 from fleet.load import load_fleet
-from fleet.text import json_text, one_line, printable
+from fleet.shared.errors import UsageError
+from fleet.shared.reading.files import parse_yaml
+from fleet.shared.text import json_text, one_line, printable
 from tests.support.configs import AWS
 
 TEXT = json.dumps({"context": {**AWS, "_comment": "Zoë 😀"}}, indent=2, ensure_ascii=False)

@@ -8,8 +8,8 @@ import zlib
 import pytest
 
 from charts.record import RecordError, from_config_map
-from fleet.limits import MAX_UNPACKED_BYTES
-from validation.helm import DamagedRelease, decode
+from clouds.kube.helm import DamagedRelease, decode
+from fleet.shared.reading.limits import MAX_UNPACKED_BYTES
 
 RELEASE = {
     "name": "a",

@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 from charts.load import load_config
-from fleet.errors import UsageError
-from muster import installation
+from fleet.shared.errors import UsageError
 from muster.cli import app
+from muster.project import installation
 from muster.project.starter import project_name_from
 from tests.support.configs import muster
 

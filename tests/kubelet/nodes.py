@@ -6,12 +6,12 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from fleet.kinds import NODE
+from fleet.shared.kinds import NODE
 from tests.kubelet import cgroups
-from twin import kubelets
-from twin.api import path_of
+from twin.cluster import kubelets
+from twin.cluster.api import path_of
+from twin.cluster.nodes import planned_nodes
 from twin.files import write_private
-from twin.nodes import planned_nodes
 from twin.site import Program, as_user
 from twin.tools.conda import KUBERNETES, CondaTool
 

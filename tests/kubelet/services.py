@@ -9,12 +9,12 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from charts import slurm
-from fleet.kinds import SECRET, SERVICE
+from fleet.shared.kinds import SECRET, SERVICE
 from tests.kubelet.nodes import ADDRESS, add_address
-from twin import children
-from twin.api import path_of
-from twin.claims import LOOPBACK
+from twin.cluster.api import path_of
 from twin.files import write_private
+from twin.processes import children
+from twin.processes.ports import LOOPBACK
 from twin.site import Program
 from twin.systems import slurm_tokens
 from twin.tools.conda import KUBERNETES, CondaTool

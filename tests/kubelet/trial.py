@@ -8,11 +8,11 @@ from pathlib import Path
 
 from charts import probe_pods, yunikorn
 from charts.load import load_config
-from fleet.kinds import POD
+from fleet.shared.kinds import POD
 from tests.kubelet import image, nodes, services
 from tests.support.stage import Stage
 from tests.support.twins import EVERYTHING, eventually, get, start_twin, write_config
-from twin.api import location
+from twin.cluster.api import location
 
 CONTEXT = {
     **EVERYTHING,

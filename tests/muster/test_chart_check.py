@@ -5,7 +5,7 @@ import yaml
 
 from charts.load import load_config
 from charts.plan import build_plan
-from muster.chart_check import check_charts
+from muster.workflows.chart_check import check_charts
 from tests.support import twins
 from tests.support.configs import write
 from tests.support.stand_in_charts import write_stand_in_charts

@@ -12,15 +12,15 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from fleet.errors import UsageError
-from muster import teardown
+from fleet.shared.errors import UsageError
 from muster.cli import app
+from muster.workflows import teardown
 from tests.clouds.aws.fake_aws import FakeAws
 from tests.support.configs import AWS, GCP, LAB, muster, write
 from tests.support.twins import eventually
 from validation.drift.conflicts import CONFLICTS
 from validation.drift.findings import Finding, with_findings
-from validation.removal import VOLUMES_CHECK, WORKLOADS_CHECK
+from validation.guards.removal import VOLUMES_CHECK, WORKLOADS_CHECK
 from validation.result import Check, ClusterReport, failed, passed, unproven
 
 FLEET = {**AWS, **GCP, **LAB, "deployment_regions": {"regional": ["us-east-1", "us-west-2"]}}

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from muster.changes import compare
+from muster.workflows.changes import compare
 from tests.support.configs import AWS, GCP, H100, LAB, ROOT, SHIPPED, V6E, fleet_of, muster, write
 
 

@@ -17,13 +17,13 @@ import pytest
 
 from charts.load import load_config
 from muster import cli
-from muster.rehearsal import Rehearsal, by_shape
+from muster.workflows.rehearsal import Rehearsal, by_shape
 from tests.support.faults import kubeconfig_at
 from tests.support.stage import CONTEXT, muster
 from tests.support.twins import eventually, only, write_config
 from validation.options import Listener, Options
 from validation.reports.folder import JSON_FILE
-from validation.tasks import perform_on
+from validation.tasks.catalog import perform_on
 
 SHIPPED = Path(__file__).parents[2] / "cdk.json"
 
@@ -210,7 +210,7 @@ def test_a_rehearsal_that_is_stopped_between_its_stages_does_not_pass(tmp_path, 
         options.stop.set()
         return report
 
-    monkeypatch.setattr("muster.rehearsal.perform_on", validate_and_stop)
+    monkeypatch.setattr("muster.workflows.rehearsal.perform_on", validate_and_stop)
     # The rehearsal ends every twin of its process, and this one holds those of other tests.
     monkeypatch.setattr("twin.lifecycle.stop_all", lambda: None)
     rehearsal = Rehearsal(fleet, fleet.clusters, options)

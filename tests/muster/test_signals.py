@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from muster.checking import run_checks
+from muster.workflows.checking import run_checks
 from validation.options import Options
 
 

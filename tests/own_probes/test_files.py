@@ -7,16 +7,16 @@ import yaml
 
 from charts.load import load_config
 from charts.user_jobs import user_jobs
-from fleet.errors import UsageError
-from fleet.resolve import resolve
-from muster.rehearsal import by_shape
+from fleet.resolver.resolve import resolve
+from fleet.shared.errors import UsageError
+from muster.workflows.rehearsal import by_shape
 from tests.support import workloads
 from tests.support.stage import CONTEXT
 from tests.support.twins import write_config
-from validation import tasks
 from validation.own_probes import check_id
 from validation.own_probes.submission import submission
 from validation.own_probes.waking import demands, reachable_pools
+from validation.tasks import catalog as tasks
 
 JOB = workloads.job("train", "research", "kueue", gpus=1, pool="l4")
 TEXT = yaml.safe_dump(JOB)

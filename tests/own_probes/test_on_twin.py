@@ -9,14 +9,14 @@ import pytest
 from charts.kueue.api import LOCAL_QUEUE
 from charts.load import load_config
 from charts.yunikorn import APP_ID
-from fleet import kinds
+from fleet.shared import kinds
 from tests.support import workloads
 from tests.support.faults import added, deleted, stopped
 from tests.support.stage import CONTEXT, by_id
 from tests.support.twins import get, kubectl, write_config
 from twin import lifecycle
-from validation.engine.ledger import RUN_LABEL
-from validation.own_probes.fate import SIMULATED
+from validation.engine.inventory import RUN_LABEL
+from validation.own_probes.judges import SIMULATED
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from fleet.errors import UsageError
 from fleet.settings.pipeline import PipelineSettings
+from fleet.shared.errors import UsageError
 from muster.cli import app
 from tests.pipelines.actions import read_workflow
 from tests.support.configs import AWS, GCP, LAB, ROOT, SHIPPED, fleet_of, mistakes_of, write

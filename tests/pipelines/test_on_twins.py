@@ -18,8 +18,8 @@ from charts.load import load_config
 from charts.mirror import versioned_folder
 from charts.probe_pods import QUEUE
 from clouds.kube.kubeconfig import read_kubeconfig
-from fleet.kinds import NAMESPACE
-from fleet.overrides import OVERRIDES_KEY
+from fleet.resolver.overrides import OVERRIDES_KEY
+from fleet.shared.kinds import NAMESPACE
 from tests.pipelines.actions import MUSTER, REVIEWED, Api, Run, program
 from tests.support import twins
 from tests.support.configs import muster, write

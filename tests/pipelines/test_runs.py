@@ -6,7 +6,7 @@ import cmarkgfm
 import pytest
 from typer.testing import CliRunner
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from muster.cli import app
 from muster.pipelines.summary import hotfix_section, job_summary
 from tests.pipelines.actions import MUSTER, REVIEWED, TOKEN, Api, Run, program

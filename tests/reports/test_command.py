@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import typer
 
-from fleet.errors import UsageError
-from muster.handover import finish
+from fleet.shared.errors import UsageError
+from muster.views.finishing import finish
 from tests.reports.samples import healthy, report_of, troubled
 from tests.support.stage import muster
 from validation.reports import write_reports

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleet.text import json_text, one_line, printable
-from muster.report_view import check_line, summary_lines
+from fleet.shared.text import json_text, one_line, printable
+from muster.views.report_view import check_line, summary_lines
 from tests.reports.samples import DRIFTED, FAILED, SKIPPED, UNPROVEN, check, healthy, report_of, saying, troubled
 from validation.reports import digest, junit, markdown, prometheus, write_reports
 from validation.reports.folder import FILES

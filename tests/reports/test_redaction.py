@@ -3,8 +3,8 @@ import json
 import pytest
 from rich.console import Console
 
-from muster.live_table import LiveTable
-from muster.report_view import check_line, summary_lines
+from muster.views.live_table import LiveTable
+from muster.views.report_view import check_line, summary_lines
 from tests.reports.samples import DRIFTED, FAILED, check, report_of, saying
 from validation.reports import write_reports
 from validation.reports.redaction import redact, redacted

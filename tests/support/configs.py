@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from charts.rules import chart_rules
-from fleet.errors import ConfigError
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
+from fleet.shared.errors import ConfigError
 
 ROOT = Path(__file__).parent.parent.parent
 SHIPPED = ROOT / "cdk.json"

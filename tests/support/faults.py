@@ -13,10 +13,11 @@ from charts import probe_pods, slurm, volcano
 from charts.kueue import api as kueue
 from charts.own.policies import policy_name
 from charts.trainer.runtimes import CLUSTER_RUNTIME, TORCH_RUNTIME, TRAIN_JOB
-from fleet import kinds, names
-from fleet.merge import merged
+from fleet import names
+from fleet.shared import kinds
+from fleet.shared.merge import merged
 from tests.support.twins import eventually, start_yunikorn_admission
-from twin.api import ApiError, path_of
+from twin.cluster.api import ApiError, path_of
 from twin.faults import FAULTS as SHIPPED
 from twin.site import encoded
 from twin.systems.slurm_tokens import sign

@@ -16,9 +16,10 @@ from google.cloud import container_v1 as gke
 
 from charts.jobset import JOBSET
 from clouds.gcp import access, monitoring
-from fleet import kinds, names
-from fleet.machines import find_machine
-from fleet.tpu import slice_shape
+from fleet import names
+from fleet.shared import kinds
+from fleet.tables.machines import find_machine
+from fleet.tables.tpu import slice_shape
 from tests.support.tpus import listed, remove_hosts
 
 _TOKEN = "stand-in"

@@ -17,7 +17,7 @@ from tests.support.twins import get, write_config
 from twin import lifecycle, registry
 from twin.handle import Twin
 from validation.options import Listener, Options
-from validation.tasks import perform_on
+from validation.tasks.catalog import perform_on
 
 CONTEXT = {
     "project_name": "acme",

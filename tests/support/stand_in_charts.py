@@ -13,7 +13,7 @@ from charts.load import load_config
 from charts.mirror import CHART_FILE, charts_folder, versioned_folder
 from charts.plan import upstream_steps
 from charts.steps import Release
-from fleet.resolve import with_deployed
+from fleet.resolver.resolve import with_deployed
 from fleet.systems import SYSTEMS
 
 _TEMPLATE = """\

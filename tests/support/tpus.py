@@ -7,12 +7,13 @@ from charts import jobset, probe_pods
 from charts.plan import build_plan
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import endpoint_of
-from fleet import kinds, names
-from fleet.merge import merged
-from fleet.resolve import resolve
+from fleet import names
+from fleet.resolver.resolve import resolve
+from fleet.shared import kinds
+from fleet.shared.merge import merged
 from tests.support.twins import eventually, only
-from twin import nodes
-from twin.api import path_of
+from twin.cluster import nodes
+from twin.cluster.api import path_of
 from validation.engine.state import Run
 from validation.options import Listener, Options
 from validation.run import probe
@@ -141,5 +142,5 @@ async def run_alone(stage, cluster, *check_ids, deep=False):
     """Only these checks, and as if the twin were a real cluster."""
     async with Kube(endpoint_of(stage.validator_kubeconfig)) as kube:
         run = Run(kube, build_plan(cluster), Options(deep=deep), Listener())
-        run.venue = replace(run.venue, arrange=lambda probes: [each for each in probes if each.id in check_ids])
+        run.targets = replace(run.targets, arrange=lambda probes: [each for each in probes if each.id in check_ids])
         return {check.id: check for check in await probe(run)}

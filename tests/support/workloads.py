@@ -7,7 +7,7 @@ from charts.jobset import JOBSET
 from charts.kueue.api import QUEUE_LABEL
 from charts.trainer.runtimes import CLUSTER_RUNTIME, NODE, RUNTIME, TORCH_RUNTIME, TRAIN_JOB
 from fleet import names
-from fleet.kinds import JOB, POD
+from fleet.shared.kinds import JOB, POD
 from tests.support.twins import kubectl
 
 SLEEP = ["sleep", "3600"]

@@ -9,10 +9,10 @@ from pathlib import PurePath
 
 import typer
 
-from fleet.errors import ConfigError, UsageError
-from fleet.overrides import run_overrides, split_overrides
+from fleet.resolver.overrides import run_overrides, split_overrides
+from fleet.shared.errors import ConfigError, UsageError
 from muster.cli import app
-from muster.options import check_groups
+from muster.commands.options import check_groups
 
 
 def walk(command=None, path=()):

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from jsonschema import Draft7Validator
 
-from fleet.errors import ConfigError
-from fleet.merge import merged
-from muster.config_schema import config_schema
+from fleet.shared.errors import ConfigError
+from fleet.shared.merge import merged
+from muster.project.config_schema import config_schema
 from tests.stacks.aws.synthesis import EVERY_POOL
 from tests.support import stage
 from tests.support.configs import AWS, H100, SHIPPED, fleet_of, muster

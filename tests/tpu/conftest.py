@@ -6,7 +6,7 @@ import pytest
 from tests.support.google import serving
 from tests.support.stage import staged
 from tests.support.tpus import CONTEXT
-from validation.engine.waiting import Patience
+from validation.engine.waiting import Timeout
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +26,6 @@ def google(tpus, tmp_path, monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """Shortens the long waits, for a fault that is in place before the check that has to see it."""
-    seconds = Patience.seconds
-    short = (Patience.SILENCE, Patience.AUTOSCALER)
-    monkeypatch.setattr(Patience, "seconds", lambda self, settings: 6 if self in short else seconds(self, settings))
+    seconds = Timeout.seconds
+    short = (Timeout.SILENCE, Timeout.AUTOSCALER)
+    monkeypatch.setattr(Timeout, "seconds", lambda self, settings: 6 if self in short else seconds(self, settings))

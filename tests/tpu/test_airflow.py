@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleet.errors import UsageError
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
+from fleet.shared.errors import UsageError
 from muster.pipelines.airflow import DAY_MINUTES, Worker, dag_file, scheduled_checks
 from muster.pipelines.files import write_generated
 from tests.support.environments import AIRFLOW_2, AIRFLOW_3, python_of

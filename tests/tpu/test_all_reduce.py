@@ -7,19 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleet import kinds, names
+from fleet import names
+from fleet.shared import kinds
 from tests.support.environments import JAX, TORCH, python_of
 from tests.support.faults import added, stopped
 from tests.support.pod_network import run_together
 from tests.support.stage import by_id
 from tests.support.tpus import cluster_with, listed, plain_pod, run_alone
 from tests.support.twins import eventually
-from twin import kubelets
+from twin.cluster import kubelets
 from twin.executor import status
 from twin.executor.inputs import Inputs
 from validation import programs
 from validation.probes.all_reduce import AllReduce, judge_answers
-from validation.tpu.neighbours import TURN_LABEL
+from validation.probes.neighbours import TURN_LABEL
 
 pytestmark = pytest.mark.slow
 

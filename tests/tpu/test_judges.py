@@ -9,12 +9,12 @@ import pytest
 
 from charts import jobset
 from fleet import names
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
 from tests.support.tpus import context_with
 from tests.support.twins import only
-from twin.nodes import planned_nodes
+from twin.cluster.nodes import planned_nodes
 from validation import tpu
-from validation.engine.waiting import Patience, Waiting
+from validation.engine.waiting import Timeout, Waiting
 from validation.probes.all_reduce import AllReduce, judge_answers
 from validation.probes.pods import PodsView
 from validation.tpu.claims import Usage, claim_slices
@@ -95,7 +95,7 @@ def test_healthy_training_passes(state):
 )
 def test_training_that_is_wrong_fails_only_if_it_stays_so(pods, ready, cause):
     state = judged_training(pods, ready)
-    assert (state.patience, state.otherwise.verdict) == (Patience.SILENCE, "failed") and cause in state.otherwise.cause
+    assert (state.timeout, state.otherwise.verdict) == (Timeout.SILENCE, "failed") and cause in state.otherwise.cause
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pytest
 
 from charts import jobset, probe_pods
 from charts.own.validator import POD_TEMPLATE, PROVISIONING_REQUEST
-from fleet import kinds, names
+from fleet import names
+from fleet.shared import kinds
 from tests.support.faults import MERGE, added, edited, shipped, stopped, together
 from tests.support.stage import by_id, findings
 from tests.support.tpus import (
@@ -28,11 +29,11 @@ from tests.support.tpus import (
     training_jobset,
 )
 from tests.support.twins import eventually
-from twin.api import path_of
-from validation.engine.ledger import RUN_LABEL
+from twin.cluster.api import path_of
+from validation.engine.inventory import RUN_LABEL
 from validation.options import Listener
 from validation.probes.leftovers import TURN_PREFIX
-from validation.tpu.neighbours import TURN_LABEL
+from validation.probes.neighbours import TURN_LABEL
 
 pytestmark = pytest.mark.slow
 
@@ -222,7 +223,7 @@ def test_a_slice_that_is_scaled_down_under_the_probe_is_no_fault(tpus, impatient
 
 
 def test_a_lost_slice_does_not_excuse_pods_that_nothing_ties_to_one(tpus, monkeypatch):
-    monkeypatch.setattr("validation.tpu.trial.lost_slice", lambda *_: "training took a slice")
+    monkeypatch.setattr("validation.tpu.probe_jobset.lost_slice", lambda *_: "training took a slice")
     with shipped(tpus, "split-slice", "jobset"), without_a_place(tpus) as (_, check):
         assert check.result().verdict == "failed" and "exclusive placement is off" in check.result().cause
 

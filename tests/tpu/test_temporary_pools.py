@@ -13,10 +13,11 @@ from google.cloud import container_v1 as gke
 
 from charts.jobset import JOBSET
 from clouds.gcp.access import API_VARIABLE
-from fleet import kinds, names
-from fleet.errors import UsageError
-from fleet.resolve import resolve
-from muster.temporary_pools import clusters_for_temporary_pools
+from fleet import names
+from fleet.resolver.resolve import resolve
+from fleet.shared import kinds
+from fleet.shared.errors import UsageError
+from muster.workflows.temporary_pools import clusters_for_temporary_pools
 from tests.support.faults import added, pod_mode
 from tests.support.google import NODE_ACCOUNT, Refusal
 from tests.support.stage import by_id, findings, muster

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from fleet.kinds import NAMESPACE
+from fleet.shared.kinds import NAMESPACE
 from tests.support.twins import EVERYTHING, apply, eventually, kubectl, plan_of, start_twin
 
 

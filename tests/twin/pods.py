@@ -1,6 +1,6 @@
 """Pods and Jobs for the twin's tests."""
 
-from fleet.kinds import JOB, POD
+from fleet.shared.kinds import JOB, POD
 from tests.support.twins import eventually, get
 from validation import programs
 

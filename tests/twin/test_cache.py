@@ -15,8 +15,8 @@ import pytest
 from tests.support.configs import muster
 from tests.support.twins import eventually
 from twin import needs, tools
+from twin.cluster.kubelets import KWOK
 from twin.errors import TwinError
-from twin.kubelets import KWOK
 from twin.tools import conda, inventory
 from twin.tools.cache import folder_of, is_cached
 
@@ -110,7 +110,7 @@ def test_a_cache_that_cannot_be_written_names_the_setting(cache):
 
 
 def test_a_killed_run_takes_its_command_and_that_command_s_children_along():
-    code = "from twin import children; children.run('wait', ['sh', '-c', 'sleep 600 & sleep 600'])"
+    code = "from twin.processes import children; children.run('wait', ['sh', '-c', 'sleep 600 & sleep 600'])"
     with subprocess.Popen([sys.executable, "-c", code]) as run:
         family = psutil.Process(run.pid).children
         eventually(lambda: [each.name() for each in family(recursive=True)].count("sleep") == 2)
@@ -140,7 +140,7 @@ def test_a_missing_library_is_noticed(cache, monkeypatch):
             (command[-4] / name).parent.mkdir()
             (command[-4] / name).write_text("whole")
 
-    monkeypatch.setattr("twin.children.run", install)
+    monkeypatch.setattr("twin.processes.children.run", install)
     library = tools.ensure(conda.NODE) / "lib" / "libnode.so.137"
     assert is_cached(conda.NODE)
     library.unlink()

@@ -4,7 +4,7 @@ import pytest
 
 from charts.plan import build_plan
 from charts.record import RECORD_NAME, from_config_map
-from fleet.kinds import CONFIG_MAP
+from fleet.shared.kinds import CONFIG_MAP
 from tests.support.twins import EVERYTHING, only, plan_of
 from twin.errors import TwinError
 from twin.facts import with_facts

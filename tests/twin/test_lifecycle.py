@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from charts import slurm
-from fleet.merge import merged
+from fleet.shared.merge import merged
 from tests.support.twins import (
     apply,
     eventually,

@@ -8,7 +8,7 @@ import threading
 import psutil
 import pytest
 
-from fleet.kinds import CONFIG_MAP, SECRET, SERVICE
+from fleet.shared.kinds import CONFIG_MAP, SECRET, SERVICE
 from tests.support.twins import apply, eventually, get, kubectl, only
 from tests.twin.pods import LOG, ended, env, events, job, nonce_spec, pod, pod_spec, pod_when, state
 from twin.executor.pod import ExecutedPod

@@ -12,9 +12,9 @@ import yaml
 
 from charts import kueue, probe_pods, slurm, volcano, yunikorn
 from charts.kueue.api import OPT_IN
-from fleet.kinds import MUTATING_WEBHOOKS, SERVICE_ACCOUNT
-from fleet.merge import merged
 from fleet.names import POOL_LABEL, TPU_RESOURCE
+from fleet.shared.kinds import MUTATING_WEBHOOKS, SERVICE_ACCOUNT
+from fleet.shared.merge import merged
 from tests.support.twins import EVERYTHING, apply, eventually, get, kubectl, only, plan_of
 from tests.twin.pods import LOG, binder, ended, env, job, pod_spec, pod_when, state
 from twin.errors import TwinError

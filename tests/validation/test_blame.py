@@ -7,7 +7,8 @@ from functools import partial
 from charts.plan import Plan
 from charts.record import record_of
 from clouds.kube.client import ApiError
-from fleet import kinds, names
+from fleet import names
+from fleet.shared import kinds
 from validation.audit.layout import bare_cluster, lay_out
 from validation.audit.setup import arrange
 from validation.audit.survey import APIS, Survey
@@ -48,7 +49,7 @@ def audited(admit):
 
     async def audit():
         run = Run(OneNode(admit), Plan(layout.cluster, (), record_of(layout.cluster, (), None)), options, Listener())
-        run.venue = replace(layout.venue, arrange=partial(arrange, layout, [], options.wants))
+        run.targets = replace(layout.targets, arrange=partial(arrange, layout, [], options.wants))
         return {check.id: check for check in await probe(run)}
 
     return asyncio.run(audit())

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from fleet.kinds import JOB, POD
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
+from fleet.shared.kinds import JOB, POD
 from tests.support.stage import CONTEXT
-from validation.engine.waiting import Patience, Waiting
-from validation.probes import pods, slurm, trainer, volcano
-from validation.probes.kueue_teams import judge_quota, selects
+from validation.engine.waiting import Timeout, Waiting
+from validation.probes import pods
 from validation.probes.pods import PodsView
+from validation.systems.kueue.teams import judge_quota, selects
+from validation.systems.slurm import probes as slurm
+from validation.systems.trainer import probes as trainer
+from validation.systems.volcano import probes as volcano
 from validation.tpu.claims import Usage, claim_slices
 from validation.tpu.placement import replica_count
 
@@ -71,14 +74,14 @@ def test_success_without_this_runs_nonce_is_unproven(answer):
 @pytest.mark.parametrize(
     ("waiting", "events", "patience"),
     [
-        ({"reason": "ContainerCreating"}, [{"reason": "Pulling"}], Patience.STARTING),
-        ({"reason": "ErrImagePull", "message": "429 toomanyrequests"}, [], Patience.STARTING),
-        ({"reason": "ErrImagePull", "message": "not found"}, [], Patience.STATED),
+        ({"reason": "ContainerCreating"}, [{"reason": "Pulling"}], Timeout.STARTING),
+        ({"reason": "ErrImagePull", "message": "429 toomanyrequests"}, [], Timeout.STARTING),
+        ({"reason": "ErrImagePull", "message": "not found"}, [], Timeout.STATED),
     ],
 )
 def test_a_slow_pull_extends_the_wait_and_a_refused_one_does_not(waiting, events, patience):
     pulling = pod(phase="Pending", containerStatuses=[{"state": {"waiting": waiting}}])
-    assert pods.judge_ran(view(pulling, events=events), PROOF).patience == patience
+    assert pods.judge_ran(view(pulling, events=events), PROOF).timeout == patience
 
 
 def test_a_gang_of_which_no_pod_fits_proves_nothing():
@@ -132,7 +135,7 @@ def test_slurm_daemons_that_are_starting_are_waited_for():
         }
 
     running = [daemon("slurmrestd", "True"), daemon("slurmd", "True")]
-    assert slurm.judge_daemons([*running, daemon("slurmctld", "False")]).patience == Patience.STARTING
+    assert slurm.judge_daemons([*running, daemon("slurmctld", "False")]).timeout == Timeout.STARTING
     assert final(slurm.judge_daemons(running)).cause == "Slinky has made no slurmctld pod"
     assert slurm.judge_daemons([*running, daemon("slurmctld", "True")]).verdict == "passed"
 

@@ -12,15 +12,16 @@ import yaml
 
 from charts import probe_pods, volcano
 from charts.kueue import api as kueue
-from fleet import kinds, names
-from fleet.merge import merged
-from fleet.resolve import resolve
+from fleet import names
+from fleet.resolver.resolve import resolve
+from fleet.shared import kinds
+from fleet.shared.merge import merged
 from tests.support.faults import added, deleted, together
 from tests.support.proxy import proxied
 from tests.support.stage import CONTEXT, by_id, findings, leftovers
 from tests.support.tpus import plain_pod
 from tests.support.twins import eventually, get
-from twin.api import path_of
+from twin.cluster.api import path_of
 from validation.options import Listener
 
 pytestmark = pytest.mark.slow

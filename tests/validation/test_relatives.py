@@ -17,8 +17,9 @@ from charts.steps import Chart, Release
 from charts.trainer.runtimes import CLUSTER_RUNTIME, PROBE_RUNTIME
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import endpoint_of
-from fleet import kinds, names
-from fleet.merge import merged
+from fleet import names
+from fleet.shared import kinds
+from fleet.shared.merge import merged
 from tests.support.faults import added, deleted, edited, stopped, together
 from tests.support.stage import CONTEXT, by_id, findings
 from tests.support.twins import kubectl, write_config

@@ -11,12 +11,12 @@ from charts.own.validator import VALIDATOR
 from charts.record import RECORD_NAME
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import read_kubeconfig
-from fleet.kinds import CRD, NAMESPACE, PERSISTENT_VOLUME
+from fleet.shared.kinds import CRD, NAMESPACE, PERSISTENT_VOLUME
 from fleet.systems import BATCH_SYSTEMS
 from tests.support import twins
 from tests.support.configs import AWS, H100, LAB, cluster_of
 from tests.support.workloads import job, job_set, pod, train_job, volcano_job
-from validation.removal import check_removal, check_workloads
+from validation.guards.removal import check_removal, check_workloads
 
 pytestmark = pytest.mark.slow
 

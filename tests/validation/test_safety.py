@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 from charts import probe_pods
-from fleet import kinds
+from fleet.shared import kinds
 from tests.support.faults import added, edited, stopped
 from tests.support.stage import by_id, findings, leftovers
 from tests.support.twins import eventually, get, kubectl
-from validation.engine.ledger import RUN_LABEL
+from validation.engine.inventory import RUN_LABEL
 
 pytestmark = pytest.mark.slow
 

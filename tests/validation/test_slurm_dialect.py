@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from validation.probes.slurm import judge_exit_code, judge_nonce, judge_partition, judge_pool
 from validation.programs import slurm as client
+from validation.systems.slurm.probes import judge_exit_code, judge_nonce, judge_partition, judge_pool
 
 
 class Slurmrestd(BaseHTTPRequestHandler):

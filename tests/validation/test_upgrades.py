@@ -8,8 +8,8 @@ import json
 import pytest
 
 from charts.steps import Chart, Release
-from fleet.kinds import SECRET
-from validation.upgrades import Unfinished, finish_upgrade
+from fleet.shared.kinds import SECRET
+from validation.guards.upgrades import Unfinished, finish_upgrade
 
 WIDGETS = """\
 apiVersion: apiextensions.k8s.io/v1

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from fleet.settings.validation import ValidationSettings, Waiver
-from validation.gate import complaint, stops_deploy, with_waivers
+from validation.guards.gate import complaint, stops_deploy, with_waivers
 from validation.options import Options
 from validation.result import Check, ClusterReport, Report, Verdict
 from validation.run import asked_for

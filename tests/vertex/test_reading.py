@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from tests.vertex.specs import COMPILED, JOB, bindings, check_file, check_spec, compiled, placeholder
 
 PLAIN = (COMPILED / "ok_plain.yaml").read_text()

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet.kinds import CONFIG_MAP, SECRET, Kind
-from twin.api import Api, Object, path_of
-from twin.claims import LOOPBACK
+from fleet.shared.kinds import CONFIG_MAP, SECRET, Kind
+from twin.cluster.api import Api, Object, path_of
 from twin.files import write_private
+from twin.processes.ports import LOOPBACK
 from twin.systems.slurm_host import local_user
 
 # Read by the interpreter, the loader or the standard library, so they could change what runs or where it connects.

@@ -4,10 +4,10 @@ import ipaddress
 from collections.abc import Container
 from pathlib import Path
 
-from fleet.kinds import POD, SERVICE
-from twin.api import Api, Object, path_of
-from twin.claims import LOOPBACK
+from fleet.shared.kinds import POD, SERVICE
+from twin.cluster.api import Api, Object, path_of
 from twin.files import write_private
+from twin.processes.ports import LOOPBACK
 from twin.site import Site
 
 

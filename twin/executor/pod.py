@@ -11,12 +11,12 @@ import threading
 import traceback
 from pathlib import Path
 
-from twin.api import ApiError, Object
-from twin.claims import LOOPBACK, claim_address
+from twin.cluster.api import ApiError, Object
 from twin.executor import status
 from twin.executor.inputs import Inputs, NotStartable, expand
 from twin.executor.network import Network, hostname_of
 from twin.files import write_private
+from twin.processes.ports import LOOPBACK, claim_address
 from twin.site import Site
 
 ID_SCHEME = "process://"

@@ -4,8 +4,8 @@ import contextlib
 import os
 from datetime import UTC, datetime
 
-from fleet.kinds import EVENT, POD
-from twin.api import Api, ApiError, Object, path_of
+from fleet.shared.kinds import EVENT, POD
+from twin.cluster.api import Api, ApiError, Object, path_of
 
 
 def now() -> str:

@@ -5,8 +5,8 @@ import threading
 import time
 from pathlib import Path
 
-from fleet.kinds import NODE, POD
-from twin.api import ApiError, Object, path_of
+from fleet.shared.kinds import NODE, POD
+from twin.cluster.api import ApiError, Object, path_of
 from twin.executor import status
 from twin.executor.mode import PodMode, current_mode
 from twin.executor.pod import ID_SCHEME, ExecutedPod

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from twin.api import Object
+from twin.cluster.api import Object
 from twin.errors import TwinError
 from twin.site import Program, Site
 from twin.tools import GoProgram

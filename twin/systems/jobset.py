@@ -1,7 +1,7 @@
 """JobSet."""
 
 from charts.jobset import NAME_LABEL
-from twin.api import Object
+from twin.cluster.api import Object
 from twin.site import Program
 from twin.systems.manager import CONTROLLERS, Manager, role_of
 from twin.systems.webhooks import WebhookServer, resource_of

@@ -5,8 +5,8 @@ import base64
 import yaml
 
 from charts.kueue.api import CLUSTER_QUEUE, RESOURCE_FLAVOR
-from fleet.kinds import CONFIG_MAP, SECRET
-from twin.api import Object, location, path_of
+from fleet.shared.kinds import CONFIG_MAP, SECRET
+from twin.cluster.api import Object, location, path_of
 from twin.errors import TwinError
 from twin.files import write_private
 from twin.site import Program

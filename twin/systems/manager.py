@@ -5,9 +5,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from twin.api import Object
-from twin.claims import LOOPBACK
+from twin.cluster.api import Object
 from twin.files import write_private
+from twin.processes.ports import LOOPBACK
 from twin.site import Program
 from twin.systems.base import Programs, System
 from twin.systems.webhooks import WebhookServer

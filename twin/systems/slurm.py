@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from charts import slurm as chart
-from fleet.kinds import SECRET, SERVICE
-from twin import children
-from twin.api import Object, location, path_of
+from fleet.shared.kinds import SECRET, SERVICE
+from twin.cluster.api import Object, location, path_of
 from twin.errors import TwinError
 from twin.executor.network import publish_route
 from twin.files import write_private
+from twin.processes import children
 from twin.site import Program, encoded
 from twin.systems import slurm_host, slurm_layout, slurm_tokens
 from twin.systems.base import Installation, Programs, System

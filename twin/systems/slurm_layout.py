@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleet.merge import merged
+from fleet.shared.merge import merged
 from twin.errors import TwinError
 from twin.systems.base import Installation
 

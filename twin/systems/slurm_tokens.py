@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 from charts.slurm import TOKEN, TOKEN_KEY
-from fleet.kinds import CRD, SECRET
-from twin.api import ApiError, Object, location, path_of
+from fleet.shared.kinds import CRD, SECRET
+from twin.cluster.api import ApiError, Object, location, path_of
 from twin.site import Site, encoded
 
 _DEFAULT_LIFETIME = "15m"

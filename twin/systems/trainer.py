@@ -1,6 +1,6 @@
 """Kubeflow Trainer, configured from `manager.config`."""
 
-from twin.api import Object
+from twin.cluster.api import Object
 from twin.site import Program
 from twin.systems.base import Installation
 from twin.systems.manager import CONTROLLERS, Manager, role_of

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from charts.volcano import QUEUE
-from fleet.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
-from twin.api import Object, path_of
-from twin.claims import LOOPBACK
+from fleet.shared.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from twin.cluster.api import Object, path_of
 from twin.files import write_private
+from twin.processes.ports import LOOPBACK
 from twin.site import Program
 from twin.systems.base import Programs, System
 from twin.systems.webhooks import WebhookServer, outside

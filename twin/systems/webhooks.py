@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.kinds import SERVICE
 from fleet.names import NAMESPACE_NAME_LABEL
-from twin.api import Object
-from twin.claims import LOOPBACK
-from twin.pki import KeyPair
+from fleet.shared.kinds import SERVICE
+from twin.cluster.api import Object
+from twin.cluster.pki import KeyPair
+from twin.processes.ports import LOOPBACK
 from twin.site import Site
 
 

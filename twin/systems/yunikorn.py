@@ -4,8 +4,8 @@ import json
 import socket
 
 from charts.yunikorn import ADMISSION_NAME, ADMISSION_WEBHOOKS, DEFAULTS_CONFIG_MAP
-from fleet.kinds import CONFIG_MAP, SECRET
-from twin.api import Object, path_of
+from fleet.shared.kinds import CONFIG_MAP, SECRET
+from twin.cluster.api import Object, path_of
 from twin.errors import TwinError
 from twin.site import Program
 from twin.systems.base import Programs, System

@@ -1,6 +1,6 @@
 """Programs that Muster fetches or builds on first use, and keeps by version."""
 
-from fleet.folders import cache_directory
+from fleet.shared.folders import cache_directory
 from twin.tools.cache import Progress, Tool, ensure, ensure_all, quiet
 from twin.tools.conda import helm, kubectl, node
 from twin.tools.golang import GoProgram, build_go_program

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import filelock
 
-from fleet.folders import cache_directory
+from fleet.shared.folders import cache_directory
 from twin.errors import TwinError
 from twin.tools import holds
 

@@ -7,9 +7,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet.folders import cache_directory
-from fleet.programs import OLDEST_NODE
-from twin import children
+from fleet.shared.folders import cache_directory
+from fleet.shared.programs import OLDEST_NODE
+from twin.processes import children
 from twin.tools import holds
 from twin.tools.cache import Progress, ensure, folder_of, quiet
 

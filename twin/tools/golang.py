@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fleet.folders import cache_directory
-from twin import children
+from fleet.shared.folders import cache_directory
 from twin.errors import TwinError
+from twin.processes import children
 from twin.tools import conda, holds, manifests
 from twin.tools.cache import Progress, ensure, quiet
 

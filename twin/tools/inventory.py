@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from fleet.folders import cache_directory
+from fleet.shared.folders import cache_directory
 from twin.tools import holds
 from twin.tools.cache import PARTIAL, Tool, folder_of, is_cached, lock_of, was_made
 from twin.tools.conda import INDEXES

@@ -2,10 +2,11 @@
 
 from charts.jobset import JOBSET
 from charts.steps import RESOURCE_POLICY
+from clouds.kube.objects import dig, name_of
 from fleet import systems
+from fleet.shared.text import some
 from validation.audit import slurm, yunikorn
 from validation.audit.survey import APIS, Survey, hooks_of
-from validation.objects import dig, name_of, some
 from validation.result import Outcome, unproven
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from charts.kueue import api
 from charts.trainer.runtimes import TRAIN_JOB
-from fleet.errors import UsageError
-from fleet.files import parse_yaml
-from fleet.kinds import JOB, Manifest
+from clouds.kube.objects import dig
+from clouds.kube.selectors import matches
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import JOB, Manifest
+from fleet.shared.reading.files import parse_yaml
 from validation.audit.selectors import labels_inside, labels_outside
 from validation.audit.survey import Survey, hooks_of
-from validation.objects import dig
 from validation.result import Outcome, unproven
-from validation.selectors import matches
 
 # Kueue gives a Job that names no queue to the LocalQueue of this name.
 DEFAULT_QUEUE = "default"

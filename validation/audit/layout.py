@@ -8,20 +8,20 @@ from charts import probe_pods, volcano
 from charts.kueue import api as kueue_api
 from charts.kueue.queues import small_queue
 from charts.trainer.runtimes import CLUSTER_RUNTIME, probe_runtime_spec
+from clouds.kube.objects import labels_of
+from clouds.kube.selectors import matches
 from fleet import systems
-from fleet.kinds import NAMESPACE, Manifest
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 from fleet.names import NAMESPACE_NAME_LABEL
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
+from fleet.shared.kinds import NAMESPACE, Manifest
 from validation.audit import kueue, pools, slurm, yunikorn
 from validation.audit.found import installed, other_version
 from validation.audit.survey import Survey
-from validation.engine.ledger import RUN_LABEL
-from validation.engine.venue import Venue
-from validation.objects import labels_of
+from validation.engine.inventory import RUN_LABEL
+from validation.engine.targets import ProbeTargets
 from validation.result import Outcome, skipped, unproven
-from validation.selectors import matches
 
 _ALWAYS_THERE = "default"
 # For the probes of the other systems, where Kueue holds every Job.
@@ -40,7 +40,7 @@ class Step:
 @dataclass(frozen=True)
 class Layout:
     cluster: Cluster
-    venue: Venue
+    targets: ProbeTargets
     found: Mapping[str, str]
     steps: Mapping[str, Step]
     # TPU pools that cannot be checked, by name.
@@ -51,11 +51,11 @@ class Layout:
     all_through_kueue: bool
 
 
-def shared_venue(survey: Survey) -> Venue:
+def shared_targets(survey: Survey) -> ProbeTargets:
     """Runs have to find each other's Leases. Those of a cluster that Muster deployed are in its own namespaces."""
     plain, tpu = probe_pods.PLAIN_NAMESPACE, probe_pods.TPU_NAMESPACE
     leases = (plain, _ALWAYS_THERE) if plain in survey.namespaces else (_ALWAYS_THERE, plain)
-    return Venue(leases=leases, turns=tpu if tpu in survey.namespaces else leases[0])
+    return ProbeTargets(leases=leases, turns=tpu if tpu in survey.namespaces else leases[0])
 
 
 def bare_cluster(name: str, image: str | None = None) -> Cluster:
@@ -79,8 +79,8 @@ class _Drawing:
         # Namespaces in which Kueue holds even a Job that names no queue.
         self.held: list[str] = []
         own = self.name()
-        self.venue = replace(
-            shared_venue(survey),
+        self.targets = replace(
+            shared_targets(survey),
             plain=own,
             kueue=self.name("kueue"),
             volcano=self.name("volcano"),
@@ -118,20 +118,20 @@ class _Drawing:
         return made
 
     def base(self) -> Step:
-        if not self.venue.hosts and any(map(pools.takes_pods, self.survey.nodes)):
+        if not self.targets.hosts and any(map(pools.takes_pods, self.survey.nodes)):
             return Step(obstacle=unproven("every Ready Linux node has a taint", "Give the probes one without."))
-        priority = probe_pods.priority_class(self.venue.priority_class)
-        return Step([priority, self.namespace(self.venue.plain)])
+        priority = probe_pods.priority_class(self.targets.priority_class)
+        return Step([priority, self.namespace(self.targets.plain)])
 
     def volcano(self) -> Step:
-        return Step([self.namespace(self.venue.volcano), volcano.probe_queue(self.venue.queue)])
+        return Step([self.namespace(self.targets.volcano), volcano.probe_queue(self.targets.queue)])
 
     def yunikorn(self) -> Step:
         place = yunikorn.placement(self.survey)
         if isinstance(place, Outcome):
             return Step(obstacle=place)
-        name = place.namespace or self.venue.yunikorn
-        self.venue = replace(self.venue, yunikorn=name, yunikorn_parent=place.parent)
+        name = place.namespace or self.targets.yunikorn
+        self.targets = replace(self.targets, yunikorn=name, yunikorn_parent=place.parent)
         standing = self.survey.namespaces.get(name)
         if standing and RUN_LABEL not in labels_of(standing):
             if probe_pods.NAMESPACE_LABEL in labels_of(standing):
@@ -145,7 +145,7 @@ class _Drawing:
         way = slurm.entrance(self.survey, self.name("token"))
         if isinstance(way, Outcome):
             return Step(obstacle=way)
-        self.venue = replace(self.venue, slurm=way.access)
+        self.targets = replace(self.targets, slurm=way.access)
         home = way.access.namespace
         if self.reach.takes_all and matches(self.reach.namespace_selectors, {NAMESPACE_NAME_LABEL: home}):
             return Step(obstacle=_held_by_kueue(f"Slurm's namespace, {home}"))
@@ -154,29 +154,29 @@ class _Drawing:
     def trainer(self) -> Step:
         spec = probe_runtime_spec(self.cluster)
         pod = spec["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
-        pod |= self.venue.pod_fields
-        runtime = CLUSTER_RUNTIME(self.venue.runtime, spec=spec)
-        return Step([self.namespace(self.venue.trainer), runtime], other_version(self.survey, systems.JOBSET))
+        pod |= self.targets.pod_fields
+        runtime = CLUSTER_RUNTIME(self.targets.runtime, spec=spec)
+        return Step([self.namespace(self.targets.trainer), runtime], other_version(self.survey, systems.JOBSET))
 
     def tpu(self) -> Step:
         if systems.JOBSET not in self.found:
             return Step(obstacle=unproven("JobSet, which places the slices, is not installed", "Install JobSet."))
-        if self.reach.opt_out(self.venue.tpu) is None:
+        if self.reach.opt_out(self.targets.tpu) is None:
             return Step(obstacle=_held_by_kueue("the namespace of the TPU probe"))
-        return Step([self.namespace(self.venue.tpu)], other_version(self.survey, systems.JOBSET))
+        return Step([self.namespace(self.targets.tpu)], other_version(self.survey, systems.JOBSET))
 
     def kueue(self) -> Step:
         """Drawn last, since it also lets the probes of the other systems through."""
-        venue, flavor = self.venue, self.name("any-node")
-        spaces = [venue.kueue, *([venue.queued_trainer] if not self.unqueued_trainer() else [])]
+        targets, flavor = self.targets, self.name("any-node")
+        spaces = [targets.kueue, *([targets.queued_trainer] if not self.unqueued_trainer() else [])]
         objects = [
             *(self.namespace(name, queued=True) for name in spaces),
             kueue_api.RESOURCE_FLAVOR(flavor),
-            *small_queue(venue.queue, spaces, flavor, probe_pods.QUOTA),
+            *small_queue(targets.queue, spaces, flavor, probe_pods.QUOTA),
         ]
         if self.held:
             objects += small_queue(self.name("passage"), self.held, flavor, _PASSAGE_QUOTA, kueue.DEFAULT_QUEUE)
-        return Step(objects, self.reach.obstacle(venue.kueue, venue.queue))
+        return Step(objects, self.reach.obstacle(targets.kueue, targets.queue))
 
     def unqueued_trainer(self) -> Outcome | None:
         if systems.TRAINER in self.found and self.reach.takes_train_jobs:
@@ -205,7 +205,7 @@ def lay_out(survey: Survey, bare: Cluster, run_id: str) -> Layout:
             steps[group] = Step(obstacle=step.obstacle) if step.obstacle else step
     return Layout(
         cluster=drawing.cluster,
-        venue=drawing.venue,
+        targets=drawing.targets,
         found=drawing.found,
         steps=_with_queues_beside_namespaces(steps, drawing.held),
         odd_pools={name: pool for name, pool in drawing.tpus.items() if isinstance(pool, Outcome)},

@@ -4,13 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from clouds.kube.objects import dig, labels_of
 from fleet import names
-from fleet.kinds import Manifest
-from fleet.machines import find_machine
 from fleet.model import NodeGroup, Pool, Taint
 from fleet.settings.pools import PoolSettings
-from fleet.tpu import slice_shape
-from validation.objects import dig, labels_of
+from fleet.shared.kinds import Manifest
+from fleet.tables.machines import find_machine
+from fleet.tables.tpu import slice_shape
 from validation.probes.nodes import is_ready, offered
 from validation.result import Outcome, skipped, unproven
 from validation.tpu.hosts import slices_of

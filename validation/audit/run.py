@@ -11,22 +11,22 @@ from charts.record import record_of
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.endpoint import Endpoint
-from fleet.errors import UsageError
+from clouds.kube.objects import describe, name_of
 from fleet.model import Cluster
-from validation.audit.layout import Layout, lay_out, shared_venue
+from fleet.shared.errors import UsageError
+from validation.audit.layout import Layout, lay_out, shared_targets
 from validation.audit.setup import arrange, audit_places, setup_id
 from validation.audit.slurm import rest_services
 from validation.audit.survey import Survey, survey
+from validation.catalog import select_probes
 from validation.clean import clean_places
 from validation.engine.refusals import REDEPLOY
 from validation.engine.state import Run, new_run_id
 from validation.engine.waiting import SYSTEM_POOL
-from validation.objects import describe, name_of
 from validation.options import Listener, Options
-from validation.probes.catalog import select_probes
 from validation.result import Check, ClusterReport
 from validation.run import asked_for, probe
-from validation.tasks import not_reached
+from validation.tasks.catalog import not_reached
 
 _NOT_COVERED = (
     "The cluster's own queues, quotas and Helm releases: the audit used queues of its own.",
@@ -69,8 +69,8 @@ async def audit(
         layout = lay_out(seen, bare, run_id)
         told = replace(listener, finished=lambda name, check: listener.finished(name, _reworded(check)))
         run = Run(kube, _plan(layout.cluster), options, told, run_id=run_id)
-        places = audit_places(seen, layout.venue)
-        run.venue = replace(layout.venue, arrange=partial(arrange, layout, places, options.wants))
+        places = audit_places(seen, layout.targets)
+        run.targets = replace(layout.targets, arrange=partial(arrange, layout, places, options.wants))
         if not go_on(_intent(layout, [each.id for each in select_probes(run)])):
             return ClusterReport(bare.name, ())
         others = [f"The Slurm behind Service {name_of(each)}: one is audited." for each in rest_services(seen)[1:]]
@@ -82,8 +82,8 @@ async def audit(
 async def clean_after_audits(endpoint: Endpoint, bare: Cluster, options: Options, listener: Listener) -> ClusterReport:
     async def perform(kube: Kube, seen: Survey) -> ClusterReport:
         run = Run(kube, _plan(bare), options, listener)
-        run.venue = shared_venue(seen)
-        return await clean_places(run, audit_places(seen, run.venue))
+        run.targets = shared_targets(seen)
+        return await clean_places(run, audit_places(seen, run.targets))
 
     return await _on_cluster(endpoint, bare, perform)
 
@@ -114,16 +114,18 @@ def _reworded(check: Check) -> Check:
 
 
 def _intent(layout: Layout, check_ids: Sequence[str]) -> Intent:
-    venue = layout.venue
+    targets = layout.targets
     steps = {group: step for group, step in layout.steps.items() if setup_id(group) in check_ids}
     ready = {group for group, step in steps.items() if not step.obstacle}
-    visits = [f"{venue.leases[0]}: a Lease that says the audit is alive"]
+    visits = [f"{targets.leases[0]}: a Lease that says the audit is alive"]
     if "tpu" in ready:
-        visits.append(f"{venue.turns}: a Lease for each TPU pool, while a JobSet holds its idle slices")
+        visits.append(f"{targets.turns}: a Lease for each TPU pool, while a JobSet holds its idle slices")
     if "yunikorn" in ready and not steps["yunikorn"].objects:
-        visits.append(f"{venue.yunikorn}: two Jobs")
+        visits.append(f"{targets.yunikorn}: two Jobs")
     if "slurm" in ready:
-        visits.append(f"{venue.slurm.namespace}: a Job that sends two Slurm jobs to partition {venue.slurm.partition}")
+        visits.append(
+            f"{targets.slurm.namespace}: a Job that sends two Slurm jobs to partition {targets.slurm.partition}"
+        )
     return Intent(
         cluster=layout.cluster.name,
         systems=dict(layout.found),

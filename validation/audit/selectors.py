@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleet.kinds import Manifest
+from clouds.kube.selectors import matches, requirements
 from fleet.names import NAMESPACE_NAME_LABEL
-from validation.selectors import matches, requirements
+from fleet.shared.kinds import Manifest
 
 
 def _options(selectors: Sequence[Manifest]) -> Iterator[tuple[str, str, str]]:

@@ -8,20 +8,20 @@ from charts import slurm, volcano
 from charts.kueue import api as kueue
 from charts.trainer.runtimes import CLUSTER_RUNTIME, TRAIN_JOB
 from clouds.kube.client import ApiError
+from clouds.kube.objects import condition, describe, name_of, words_of
 from fleet import systems
-from fleet.kinds import JOB, LEASE, NAMESPACE, PRIORITY_CLASS, Manifest
+from fleet.shared.kinds import JOB, LEASE, NAMESPACE, PRIORITY_CLASS, Manifest
 from validation.audit.layout import Layout, Step
 from validation.audit.slurm import rest_services
 from validation.audit.survey import Survey
 from validation.engine.probing import Concluded, Probe, Probing
-from validation.engine.venue import Venue
-from validation.engine.waiting import SYSTEM_POOL, Judgement, Patience, Waiting
-from validation.objects import condition, describe, name_of, words_of
+from validation.engine.targets import ProbeTargets
+from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting
 from validation.probes.cluster import LEFTOVERS
 from validation.probes.leftovers import Place, remove_leftovers
-from validation.probes.trainer import RUNTIMES, THROUGH_KUEUE
-from validation.probes.volcano import judge_open
 from validation.result import Outcome, Verdict, failed, passed, skipped, unproven
+from validation.systems.trainer.probes import RUNTIMES, THROUGH_KUEUE
+from validation.systems.volcano.probes import judge_open
 from validation.tpu.hosts import HOSTS_PREFIX
 
 SYSTEMS = "cluster.systems"
@@ -30,14 +30,14 @@ _CLUSTER_WIDE = (NAMESPACE, PRIORITY_CLASS, kueue.CLUSTER_QUEUE, kueue.RESOURCE_
 _KINDS = (*_CLUSTER_WIDE, kueue.LOCAL_QUEUE, slurm.TOKEN)
 
 
-def audit_places(survey: Survey, venue: Venue) -> list[Place]:
+def audit_places(survey: Survey, targets: ProbeTargets) -> list[Place]:
     """Where an audit creates things. The rest goes with its namespaces."""
     slurm_homes = {each["metadata"]["namespace"] for each in (*rest_services(survey), *survey.slinky[slurm.CONTROLLER])}
     return [
         *((kind, None) for kind in _CLUSTER_WIDE),
-        *((LEASE, namespace) for namespace in dict.fromkeys((*venue.leases, venue.turns))),
+        *((LEASE, namespace) for namespace in dict.fromkeys((*targets.leases, targets.turns))),
         *((kind, namespace) for namespace in sorted(slurm_homes) for kind in (JOB, slurm.TOKEN)),
-        (JOB, Venue().yunikorn),
+        (JOB, ProbeTargets().yunikorn),
     ]
 
 
@@ -113,7 +113,7 @@ async def _after(steps: Sequence[str], probe: Probe, probing: Probing) -> Outcom
 
 def _without_false_alarm(outcome: Outcome, probing: Probing) -> Outcome:
     """Only a config can say that a partition ought to have workers. Broken ones are named after these words."""
-    partition = probing.run.venue.slurm.partition
+    partition = probing.run.targets.slurm.partition
     if outcome.verdict == Verdict.FAILED and outcome.cause == f"partition {partition} has 0 usable workers and needs 1":
         cause = f"no Slurm partition with workers was found: {partition} was tried, and has none"
         return unproven(cause, "Give the default partition a worker, or leave Slurm out with --only.")
@@ -139,12 +139,12 @@ async def _create(probing: Probing, manifest: Manifest) -> Manifest:
 
     async def attempt() -> Judgement:
         try:
-            made.append(await run.ledger.create(kind, manifest))
+            made.append(await run.inventory.create(kind, manifest))
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise
             outcome = unproven(f"another audit has been using {describe(manifest)} all the while", "Run again later.")
-            return Waiting("another audit to finish", Patience.CAPACITY, outcome)
+            return Waiting("another audit to finish", Timeout.CAPACITY, outcome)
         return passed()
 
     await probing.poll(attempt)
@@ -161,13 +161,13 @@ async def _await_service(probing: Probing, item: Manifest) -> None:
         queues = await probing.watch(kueue.LOCAL_QUEUE, None, run.own_objects)
         await probing.require(lambda: judge_active(queues.latest(item) or item))
     elif CLUSTER_RUNTIME.describes(item):
-        job = TRAIN_JOB(name, run.venue.trainer, spec={"runtimeRef": {"name": name}})
+        job = TRAIN_JOB(name, run.targets.trainer, spec={"runtimeRef": {"name": name}})
 
         async def attempt() -> Judgement:
             answer = await probing.dry_run(TRAIN_JOB, job)
             if isinstance(answer, ApiError) and "not found" in answer.message:
                 cause = f"Trainer does not find a new runtime: {answer.message}"
-                return Waiting("Trainer to see the runtime", Patience.SILENCE, failed(cause, "Check Trainer's log."))
+                return Waiting("Trainer to see the runtime", Timeout.SILENCE, failed(cause, "Check Trainer's log."))
             return passed()
 
         await probing.poll(attempt)
@@ -178,4 +178,4 @@ def judge_active(queue: Manifest) -> Judgement:
         return passed()
     said = words_of(condition(queue, "Active", "False") or {}) or "it says nothing about it"
     outcome = failed(f"Kueue does not activate a new queue: {said}", "Check that Kueue's controller is running.")
-    return Waiting("Kueue to activate the queue", Patience.SILENCE, outcome)
+    return Waiting("Kueue to activate the queue", Timeout.SILENCE, outcome)

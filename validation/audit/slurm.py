@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from charts import slurm
-from fleet.kinds import Manifest
+from clouds.kube.objects import dig, name_of
+from fleet.shared.kinds import Manifest
 from validation.audit.survey import Survey
-from validation.engine.venue import SlurmAccess
-from validation.objects import dig, name_of
+from validation.engine.targets import SlurmAccess
 from validation.result import Outcome, unproven
 
 _PARTITION = re.compile(r"^\s*PartitionName=(\S+)(.*)", re.MULTILINE | re.IGNORECASE)

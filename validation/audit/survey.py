@@ -8,9 +8,10 @@ from charts import jobset, probe_pods, slurm, volcano, yunikorn
 from charts.kueue import api as kueue
 from charts.trainer.runtimes import TRAIN_JOB
 from clouds.kube.client import Kube
-from fleet import kinds, systems
-from fleet.kinds import Kind, Manifest
-from validation.objects import dig, name_of
+from clouds.kube.objects import dig, name_of
+from fleet import systems
+from fleet.shared import kinds
+from fleet.shared.kinds import Kind, Manifest
 
 # The kind whose API the probes of each system speak.
 APIS = {

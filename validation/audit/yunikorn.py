@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from charts import probe_pods, yunikorn
-from fleet.errors import UsageError
-from fleet.files import parse_yaml
-from fleet.kinds import POD, Manifest
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import POD, Manifest
+from fleet.shared.reading.files import parse_yaml
 from fleet.systems import YUNIKORN
 from validation.audit.survey import Survey, hooks_of
-from validation.probes.yunikorn import queues_text
 from validation.result import Outcome, unproven
+from validation.systems.yunikorn.probes import queues_text
 
 # It caps the queue that YuniKorn makes for the namespace.
 QUOTA_ANNOTATION = {"yunikorn.apache.org/namespace.quota": json.dumps(probe_pods.QUOTA)}

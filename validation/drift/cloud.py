@@ -8,7 +8,7 @@ from dataclasses import replace
 from clouds.aws import names
 from clouds.errors import Unreachable
 from clouds.programs import refresh
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from fleet.names import CLOUD_PREFIX
 from validation.drift.cloudformation import CLOUD, judge_stack

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from fleet.shared.text import some
 from validation.drift.findings import Finding, Nature, Rules
 from validation.drift.values import masked
-from validation.objects import some
 from validation.result import Check, passed, unproven
 
 if TYPE_CHECKING:

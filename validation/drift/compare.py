@@ -10,7 +10,7 @@ from enum import StrEnum
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from fleet.kinds import Manifest
+from fleet.shared.kinds import Manifest
 from validation.drift import equivalence, ownership
 from validation.drift.equivalence import Keys
 from validation.drift.ownership import Claim

@@ -4,9 +4,9 @@ import base64
 from dataclasses import dataclass
 
 from charts import own
-from fleet.kinds import CRD, SECRET, Manifest
+from clouds.kube.helm import MANAGED_BY_HELM, Installed
+from fleet.shared.kinds import CRD, SECRET, Manifest
 from validation.drift.manifests import objects_in
-from validation.helm import MANAGED_BY_HELM, Installed
 
 
 @dataclass(frozen=True)

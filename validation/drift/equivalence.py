@@ -6,9 +6,9 @@
 import re
 from typing import Any
 
-from fleet.kinds import Manifest
 from fleet.names import NAMESPACE_NAME_LABEL
-from fleet.quantity import parse_quantity
+from fleet.shared.kinds import Manifest
+from fleet.shared.quantity import parse_quantity
 
 Keys = tuple[str, ...]
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube, selector
-from fleet.kinds import CONFIG_MAP, CRD, SECRET, Kind, Manifest
-from validation.helm import MANAGED_BY_HELM, DamagedRelease
-from validation.objects import dig, name_of
+from clouds.kube.helm import MANAGED_BY_HELM, DamagedRelease
+from clouds.kube.objects import dig, name_of
+from fleet.shared.kinds import CONFIG_MAP, CRD, SECRET, Kind, Manifest
 from validation.result import Outcome, unproven
 
 Unreadable = ApiError | Unreachable | DamagedRelease

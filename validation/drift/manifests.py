@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from fleet.kinds import Manifest
-from validation.helm import DamagedRelease
-from validation.objects import dig
+from clouds.kube.helm import DamagedRelease
+from clouds.kube.objects import dig
+from fleet.shared.kinds import Manifest
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {

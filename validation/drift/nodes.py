@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from charts.record import RecordedPool
+from clouds.kube.objects import dig, labels_of, name_of
 from fleet import names
-from fleet.kinds import Manifest
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, NodeGroup
+from fleet.shared.kinds import Manifest
 from validation.drift import ownership
 from validation.drift.findings import Finding, Nature, Rules
-from validation.objects import dig, labels_of, name_of
 from validation.probes.nodes import is_scaling_down
 from validation.result import Check, passed
 

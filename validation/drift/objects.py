@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fleet.kinds import CRD, SECRET, Kind, Manifest
+from clouds.kube.objects import is_leaving, name_of
 from fleet.model import Cluster
+from fleet.shared.kinds import CRD, SECRET, Kind, Manifest
 from validation.drift import ownership
 from validation.drift.compare import Change, Comparison, Difference, compare
 from validation.drift.declared import Declared
 from validation.drift.findings import Finding, Nature, Rules, object_label, repair_command
 from validation.drift.live import UNREADABLE, Reader, Unreadable, attempt, unread
-from validation.objects import is_leaving, name_of
 from validation.reports.redaction import HIDDEN
 from validation.result import Check, passed
 

@@ -9,11 +9,11 @@ from charts.catalog import BY_KEY
 from charts.kueue import api as kueue
 from charts.record import Record
 from clouds.kube.client import Kube
-from fleet.kinds import CONFIG_MAP, Kind, Manifest
+from clouds.kube.objects import dig, name_of
+from fleet.shared.kinds import CONFIG_MAP, Kind, Manifest
 from fleet.systems import KUEUE, VOLCANO
 from validation.drift import ownership
 from validation.drift.findings import Finding, Nature, Rules, object_label
-from validation.objects import dig, name_of
 from validation.result import Check, passed
 
 YUNIKORN_CHECK = "drift.yunikorn"

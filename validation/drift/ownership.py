@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clouds.kube.client import FIELD_MANAGER
-from fleet.kinds import Manifest
-from validation.helm import HELM_MANAGER
+from clouds.kube.helm import HELM_MANAGER
+from fleet.shared.kinds import Manifest
 
 REPAIR_MANAGER = "muster-repair"
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from charts.record import Record
-from fleet.enablement import RUN_OVERRIDE
 from fleet.model import Cluster
+from fleet.resolver.enablement import RUN_OVERRIDE
 from validation.drift.findings import Finding, Nature, deploy_command, with_findings
 from validation.drift.values import Changed, changed_values, leaves, release_label
 from validation.result import Check, Verdict, passed, skipped

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from clouds.kube.objects import dig
 from validation.drift.cloudformation import CLOUD
 from validation.drift.findings import Finding, Rules
 from validation.drift.values import masked
-from validation.objects import dig
 from validation.result import Check, passed, unproven
 
 # The layer of releases reads them itself, and knows which of their values to hide.

@@ -13,14 +13,14 @@ from charts.record import RECORD_NAME, Record, RecordError, from_config_map, to_
 from charts.steps import Release
 from charts.system import Pin
 from clouds.kube.client import ApiError, Kube
-from fleet.kinds import CONFIG_MAP, DEPLOYMENT
-from fleet.machines import Cloud
+from clouds.kube.helm import RELEASE_ANNOTATION, Installed, decode, read_release, revisions
+from clouds.kube.objects import dig, name_of
+from fleet.cloud import Cloud
 from fleet.model import Cluster
+from fleet.shared.kinds import CONFIG_MAP, DEPLOYMENT
 from validation.drift.findings import Finding, Nature, Rules, deploy_command
 from validation.drift.live import UNREADABLE, attempt, unread
 from validation.drift.values import changed_values, pruned, release_label
-from validation.helm import RELEASE_ANNOTATION, Installed, decode, read_release, revisions
-from validation.objects import dig, name_of
 from validation.result import Check, passed
 
 EXTRA = "drift.extra-releases"

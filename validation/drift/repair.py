@@ -8,8 +8,9 @@ from functools import partial
 
 from charts.record import Record
 from clouds.kube.client import APPLY, ApiError, Kube, path_of
-from fleet.kinds import CRD, NAMESPACE, SECRET, Kind, Manifest
+from clouds.kube.objects import is_leaving, name_of
 from fleet.model import Cluster
+from fleet.shared.kinds import CRD, NAMESPACE, SECRET, Kind, Manifest
 from validation.drift import outside, ownership
 from validation.drift.compare import Change
 from validation.drift.declared import Declared
@@ -18,7 +19,6 @@ from validation.drift.live import UNREADABLE, Reader, attempt
 from validation.drift.objects import Observed, observe
 from validation.drift.ownership import REPAIR_MANAGER
 from validation.drift.state import declared_in, find_record, read_releases
-from validation.objects import is_leaving, name_of
 from validation.options import Options
 from validation.result import Check, ClusterReport, Outcome, failed, passed, unproven
 

@@ -9,8 +9,9 @@ from charts.own import BASE_RELEASE
 from charts.plan import build_plan
 from charts.record import Record
 from clouds.kube.client import Kube
-from fleet.kinds import NODE
+from clouds.kube.helm import Installed
 from fleet.model import Cluster
+from fleet.shared.kinds import NODE
 from fleet.systems import KUEUE, VOLCANO, YUNIKORN
 from validation.drift import nodes, outside
 from validation.drift.findings import Rules, repair_command
@@ -19,7 +20,6 @@ from validation.drift.objects import check_objects, observe
 from validation.drift.pending import check_pending, not_deployed
 from validation.drift.releases import EXTRA, check_extra, check_release, check_rollback, is_secretive, release_check
 from validation.drift.state import ReleaseState, declared_in, find_record, read_releases
-from validation.helm import Installed
 from validation.result import Check, ClusterReport, Outcome, passed, skipped, unproven
 
 RECORD = "drift.record"

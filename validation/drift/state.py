@@ -8,15 +8,15 @@ from charts.own.drift_roles import DRIFT_READER
 from charts.record import RECORD_NAME, Record, RecordError, from_config_map
 from charts.steps import Release
 from clouds.kube.client import Kube
-from fleet.kinds import CLUSTER_ROLE
+from clouds.kube.helm import DamagedRelease, Installed, read_release
+from clouds.kube.objects import dig
 from fleet.model import Cluster
+from fleet.shared.kinds import CLUSTER_ROLE
 from validation.deployed import read_record
 from validation.drift.declared import Declared, declared_by
 from validation.drift.findings import deploy_command
 from validation.drift.live import UNREADABLE, Unreadable, attempt
 from validation.drift.releases import is_busy
-from validation.helm import DamagedRelease, Installed, read_release
-from validation.objects import dig
 from validation.result import Outcome, Verdict, failed
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from charts.record import RECORD_NAME
+from clouds.kube.objects import dig, name_of
 from validation.drift.findings import object_label
-from validation.objects import dig, name_of
 from validation.reports.redaction import HIDDEN
 
 _SENSITIVE = re.compile(r"passw|secret|token|credential|key|auth|cert|env", re.IGNORECASE)

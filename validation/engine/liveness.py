@@ -9,11 +9,11 @@ from pathlib import Path
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from fleet.kinds import LEASE, Kind, Manifest
-from validation.engine.ledger import RUN_LABEL
+from clouds.kube.objects import dig, labels_of, owners_of
+from fleet.shared.kinds import LEASE, Kind, Manifest
+from validation.engine.inventory import RUN_LABEL
 from validation.engine.state import Run
 from validation.engine.waiting import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS
-from validation.objects import dig, labels_of, owners_of
 
 
 def _lease_name(run_id: str) -> str:
@@ -55,7 +55,7 @@ async def hold_lease(run: Run) -> Manifest:
     """Announce the run, before it creates anything else."""
 
     async def announce() -> Manifest:
-        lease = await run.ledger.create(LEASE, LEASE(_lease_name(run.id), run.venue.leases[0], spec=_heartbeat()))
+        lease = await run.inventory.create(LEASE, LEASE(_lease_name(run.id), run.targets.leases[0], spec=_heartbeat()))
         run.start("heartbeat", lambda: renew(lease))
         return lease
 
@@ -69,11 +69,11 @@ async def hold_lease(run: Run) -> Manifest:
 
 
 async def is_alive(run: Run, other_id: str) -> bool:
-    found = [await run.kube.get(LEASE, _lease_name(other_id), namespace) for namespace in run.venue.leases]
+    found = [await run.kube.get(LEASE, _lease_name(other_id), namespace) for namespace in run.targets.leases]
     theirs = next(filter(None, found), None)
     if theirs is None or _holder_has_died(theirs):
         return False
-    ours = await run.kube.get(LEASE, _lease_name(run.id), run.venue.leases[0])
+    ours = await run.kube.get(LEASE, _lease_name(run.id), run.targets.leases[0])
     return ours is None or (written_at(ours) - written_at(theirs)).total_seconds() < DEAD_AFTER_SECONDS
 
 

@@ -10,11 +10,11 @@ from typing import Any, Self, TypeVar
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from fleet.kinds import Kind, Manifest
-from validation.engine.mirror import Mirror
+from fleet.shared.kinds import Kind, Manifest
+from validation.engine.informer import Informer
 from validation.engine.refusals import dead_webhook, judge_error
 from validation.engine.state import Run
-from validation.engine.waiting import BLOCKED_GRACE_SECONDS, POLL_SECONDS, Judgement, Patience, Waiting
+from validation.engine.waiting import BLOCKED_GRACE_SECONDS, POLL_SECONDS, Judgement, Timeout, Waiting
 from validation.result import Check, Outcome, Verdict, passed, unproven
 
 T = TypeVar("T")
@@ -76,11 +76,11 @@ class Probing:
     def mark(self, stage: str) -> None:
         self.timeline.setdefault(stage, self.run.elapsed)
 
-    async def watch(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Mirror:
-        return await self.insist(lambda: self.run.mirror(kind, namespace, labels))
+    async def watch(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Informer:
+        return await self.retry(lambda: self.run.informer(kind, namespace, labels))
 
     async def create(self, kind: Kind, manifest: Manifest) -> Manifest:
-        created = await self.insist(lambda: self.run.ledger.create(kind, manifest))
+        created = await self.retry(lambda: self.run.inventory.create(kind, manifest))
         self.mark("created")
         return created
 
@@ -93,7 +93,7 @@ class Probing:
                 return error
             raise
 
-    async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
+    async def retry(self, request: Callable[[], Awaitable[T]]) -> T:
         """Make a request that has to succeed, again for as long as its failure may be a passing one."""
         answers = []
 
@@ -104,8 +104,8 @@ class Probing:
         await self.poll(attempt)
         return answers[0]
 
-    async def settle(self, judge: Callable[[], Judgement]) -> Outcome:
-        """Judge what the mirrors show whenever they change, until that gives a verdict."""
+    async def wait_for(self, judge: Callable[[], Judgement]) -> Outcome:
+        """Judge what the informers show whenever they change, until that gives a verdict."""
 
         async def attempt() -> Judgement:
             return judge()
@@ -114,7 +114,7 @@ class Probing:
 
     async def require(self, judge: Callable[[], Judgement]) -> tuple[str, ...]:
         """Settle a step that has to pass for the check to go on. Returns its evidence."""
-        outcome = await self.settle(judge)
+        outcome = await self.wait_for(judge)
         if outcome.verdict != Verdict.PASSED:
             raise Concluded(outcome)
         return outcome.evidence
@@ -145,7 +145,7 @@ class Probing:
                 return state
             now = time.monotonic()
             if self._is_overdue(state, now - last if state.note == self.note else now - began):
-                if refreshed or state.patience in (Patience.NONE, Patience.STATED):
+                if refreshed or state.timeout in (Timeout.NONE, Timeout.STATED):
                     raise Concluded(state.otherwise)
                 await self.run.refresh()
                 refreshed = True
@@ -167,15 +167,15 @@ class Probing:
         if was_held < _NOTICEABLE_SECONDS <= self._held[state.note]:
             self.run.listener.waiting(self.cluster.name, self.probe.id, state.note)
 
-        patience = state.patience.seconds(self.cluster.settings.validation)
+        timeout = state.timeout.seconds(self.cluster.settings.validation)
         explanations = self._results_of([*self.probe.needs, *state.unless])
         culprit = next((check for check in explanations if check and check.verdict.is_bad), None)
         if culprit:
-            if self._held[state.note] >= min(patience, BLOCKED_GRACE_SECONDS):
+            if self._held[state.note] >= min(timeout, BLOCKED_GRACE_SECONDS):
                 raise blocked(culprit)
         elif all(explanations):
             self._counted[state.note] += seconds
-            return self._counted[state.note] >= patience
+            return self._counted[state.note] >= timeout
         return False
 
     def _results_of(self, check_ids: Iterable[str]) -> Sequence[Check | None]:

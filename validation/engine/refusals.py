@@ -4,7 +4,7 @@ import re
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from validation.engine.waiting import JOB_BOUND, Patience, Waiting, at_once
+from validation.engine.waiting import JOB_BOUND, Timeout, Waiting, at_once
 from validation.result import failed, unproven
 
 _DEAD_WEBHOOK = re.compile(r'failed calling webhook "([^"]+)"|conversion webhook for ([^\s/]+)')
@@ -42,13 +42,13 @@ def owner_of(webhook: str, message: str) -> str | None:
     return next((name for clue in clues for mark, name in _WEBHOOK_OWNERS.items() if mark in clue), None)
 
 
-def judge_dead_webhook(webhook: str, message: str, patience: Patience = Patience.REFUSED_CONNECTION) -> Waiting:
+def judge_dead_webhook(webhook: str, message: str, timeout: Timeout = Timeout.REFUSED_CONNECTION) -> Waiting:
     owner = owner_of(webhook, message)
     whose = f"{owner}'s" if owner else "the"
     fix = f"Check that {owner or 'its'} controller is running, and that the API server can reach its webhook port."
     outcome = failed(f"{whose} webhook {webhook} does not answer", fix, message)
     # A webhook that is none of the systems' may be in the way of every Job.
-    return Waiting(f"webhook {webhook}", patience, outcome, () if owner else (JOB_BOUND,))
+    return Waiting(f"webhook {webhook}", timeout, outcome, () if owner else (JOB_BOUND,))
 
 
 def judge_error(error: ApiError | Unreachable) -> Waiting:
@@ -66,7 +66,7 @@ def judge_error(error: ApiError | Unreachable) -> Waiting:
         return at_once(failed(f"something that the plan installs is missing: {message}", REDEPLOY))
     if error.status >= 500 or error.status == 409:
         return Waiting(
-            "the API server", Patience.REFUSED_CONNECTION, unproven(message, "Look at the API server's logs.")
+            "the API server", Timeout.REFUSED_CONNECTION, unproven(message, "Look at the API server's logs.")
         )
     outcome = unproven(f"the cluster refused the probe: {message}", "Exempt the probe namespaces from that rule.")
     return at_once(outcome, *([JOB_BOUND] if "denied" in message else []))

@@ -8,13 +8,14 @@ from typing import Any
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from validation.engine.ledger import descendants
+from clouds.kube.objects import describe, uid_of
+from fleet.shared.text import some
+from validation.engine.inventory import descendants
 from validation.engine.liveness import hold_lease
 from validation.engine.probing import Concluded, Probe, Probing
 from validation.engine.refusals import judge_error
 from validation.engine.state import Run
 from validation.engine.waiting import CLEANUP_SECONDS
-from validation.objects import describe, some, uid_of
 from validation.result import Check, Outcome, passed, unproven
 
 CLEANUP = "cluster.cleanup"
@@ -75,19 +76,19 @@ async def _clean_up(run: Run) -> Outcome:
     lease = None
     with suppress(ApiError, Unreachable):
         lease = await hold_lease(run)
-    run.ledger.closed = True
+    run.inventory.closed = True
     # The Lease goes last, so that no other run sweeps what is still being removed.
-    problems = await run.ledger.remove_all(keep=lease)
+    problems = await run.inventory.remove_all(keep=lease)
     try:
         lingering = [] if problems else await _await_departure(run, keep=uid_of(lease) if lease else "")
     except (ApiError, Unreachable) as error:
         lingering, problems = [], [f"whether all is gone could not be seen: {error}"]
-    problems = problems or await run.ledger.remove_all()
+    problems = problems or await run.inventory.remove_all()
     if problems:
         return unproven(f"not everything could be removed: {some(problems, 1)}", fix, *problems)
     if lingering:
         return unproven(f"{some(lingering)} is still there {CLEANUP_SECONDS} s after its deletion", fix, *lingering)
-    return passed(f"the {len(run.ledger.created)} objects that the run created are gone, with all that they owned")
+    return passed(f"the {len(run.inventory.created)} objects that the run created are gone, with all that they owned")
 
 
 async def _await_departure(run: Run, keep: str) -> list[str]:
@@ -95,8 +96,10 @@ async def _await_departure(run: Run, keep: str) -> list[str]:
     deadline, fewest = math.inf, math.inf
     while True:
         change, began = run.next_change, run.elapsed
-        ours = descendants(run.ledger.created, (item for mirror in run.mirrors for item in mirror.seen)) - {keep}
-        left = sorted({describe(item) for mirror in run.mirrors for item in mirror.live if uid_of(item) in ours})
+        ours = descendants(run.inventory.created, (item for informer in run.informers for item in informer.seen)) - {
+            keep
+        }
+        left = sorted({describe(item) for informer in run.informers for item in informer.live if uid_of(item) in ours})
         if len(left) < fewest:
             deadline, fewest = run.elapsed + CLEANUP_SECONDS, len(left)
         if not left or run.elapsed > deadline:

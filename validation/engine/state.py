@@ -12,10 +12,10 @@ from charts.plan import Plan
 from charts.record import TwinFacts
 from clouds.errors import Unreachable
 from clouds.kube.client import Kube
-from fleet.kinds import Kind
-from validation.engine.ledger import RUN_LABEL, Ledger
-from validation.engine.mirror import Mirror
-from validation.engine.venue import Venue
+from fleet.shared.kinds import Kind
+from validation.engine.informer import Informer
+from validation.engine.inventory import RUN_LABEL, Inventory
+from validation.engine.targets import ProbeTargets
 from validation.options import Listener, Options
 from validation.result import Check
 
@@ -42,11 +42,11 @@ class Run:
         self.options = options
         self.listener = listener
         self.twin = twin
-        self.venue = Venue()
+        self.targets = ProbeTargets()
         self.id = run_id or new_run_id()
         self.nonce = secrets.token_hex(16)
-        self.ledger = Ledger(kube, self.id)
-        self.mirrors: list[Mirror] = []
+        self.inventory = Inventory(kube, self.id)
+        self.informers: list[Informer] = []
         # The checks that this run makes. Those still going on have no result.
         self.results: dict[str, Check | None] = {}
         # For each of them, the checks that it names as its needs.
@@ -74,7 +74,7 @@ class Run:
 
     @property
     def next_change(self) -> asyncio.Event:
-        """Set when a mirror next changes, or a check finishes."""
+        """Set when a informer next changes, or a check finishes."""
         return self._change
 
     def stands_on(self, check_id: str, other_id: str) -> bool:
@@ -95,36 +95,36 @@ class Run:
         """The result of work that several checks need."""
         return await asyncio.shield(self.start(key, work))
 
-    async def mirror(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Mirror:
+    async def informer(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Informer:
         key = (kind, namespace, labels)
 
-        async def open_mirror() -> Mirror:
-            mirror = Mirror(self.kube, kind, namespace, labels, self.announce_change)
+        async def open_informer() -> Informer:
+            informer = Informer(self.kube, kind, namespace, labels, self.announce_change)
             try:
-                await mirror.load()
+                await informer.load()
             except Exception:
                 del self._tasks[key]
                 raise
-            self.start(mirror, mirror.follow)
-            self.mirrors.append(mirror)
-            return mirror
+            self.start(informer, informer.follow)
+            self.informers.append(informer)
+            return informer
 
-        return await self.once(key, open_mirror)
+        return await self.once(key, open_informer)
 
     async def refresh(self) -> None:
         """List everything anew. A connection that died without a word looks just like a silent cluster."""
 
-        async def reopen(mirror: Mirror) -> None:
-            following = self._tasks.pop(mirror)
+        async def reopen(informer: Informer) -> None:
+            following = self._tasks.pop(informer)
             following.cancel()
             await asyncio.wait([following])
             try:
-                await mirror.load()
+                await informer.load()
             finally:
-                self.start(mirror, mirror.follow)
+                self.start(informer, informer.follow)
 
         async with self._refreshing:
-            results = await asyncio.gather(*map(reopen, self.mirrors), return_exceptions=True)
+            results = await asyncio.gather(*map(reopen, self.informers), return_exceptions=True)
         for result in results:
             if isinstance(result, Unreachable):
                 raise result

@@ -20,7 +20,7 @@ HEARTBEAT_SECONDS = 10
 DEAD_AFTER_SECONDS = 90
 
 
-class Patience(Enum):
+class Timeout(Enum):
     """Why a state may yet pass, which decides how long it may last."""
 
     NONE = auto()
@@ -37,13 +37,13 @@ class Patience(Enum):
 
     def seconds(self, settings: ValidationSettings) -> float:
         return {
-            Patience.NONE: 0,
-            Patience.STATED: 2,
-            Patience.REFUSED_CONNECTION: 15,
-            Patience.SILENCE: 25,
-            Patience.AUTOSCALER: 90,
-            Patience.STARTING: settings.start_timeout_seconds,
-            Patience.CAPACITY: settings.capacity_timeout_seconds,
+            Timeout.NONE: 0,
+            Timeout.STATED: 2,
+            Timeout.REFUSED_CONNECTION: 15,
+            Timeout.SILENCE: 25,
+            Timeout.AUTOSCALER: 90,
+            Timeout.STARTING: settings.start_timeout_seconds,
+            Timeout.CAPACITY: settings.capacity_timeout_seconds,
         }[self]
 
 
@@ -51,7 +51,7 @@ class Patience(Enum):
 class Waiting:
     # What is awaited, in a few words. Time is counted for each note on its own.
     note: str
-    patience: Patience
+    timeout: Timeout
     # The verdict if the state lasts.
     otherwise: Outcome
     # Checks whose not passing would explain the state. Time counts only once they have all finished.
@@ -63,13 +63,13 @@ Judgement = Outcome | Waiting
 
 def silence(note: str, otherwise: Outcome) -> Waiting:
     """Nothing is happening. That counts against a system only once a plain Job has been bound."""
-    return Waiting(note, Patience.SILENCE, otherwise, (JOB_BOUND,))
+    return Waiting(note, Timeout.SILENCE, otherwise, (JOB_BOUND,))
 
 
 def stated(otherwise: Outcome, *unless: str) -> Waiting:
-    return Waiting("confirming a fault", Patience.STATED, otherwise, unless)
+    return Waiting("confirming a fault", Timeout.STATED, otherwise, unless)
 
 
 def at_once(otherwise: Outcome, *unless: str) -> Waiting:
     """A fault that will not pass, but that may be another check's to report."""
-    return Waiting("finding the cause of a fault", Patience.NONE, otherwise, unless)
+    return Waiting("finding the cause of a fault", Timeout.NONE, otherwise, unless)

@@ -10,21 +10,22 @@ from charts.trainer.runtimes import CLUSTER_RUNTIME, RUNTIME, TRAIN_JOB
 from charts.user_jobs import NAME_PREFIX, UserJob
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, path_of, selector
-from fleet.kinds import NODE, POD, Manifest
+from clouds.kube.objects import UNFINISHED_PODS, dig, is_leaving, owned_by, uid_of
 from fleet.model import Pool, Team
+from fleet.shared.kinds import NODE, POD, Manifest
+from fleet.shared.text import some
 from fleet.systems import KUEUE
-from validation.engine.ledger import descendants
+from validation.engine.inventory import descendants
 from validation.engine.probing import Concluded, Probing
 from validation.engine.state import Run
-from validation.engine.waiting import Judgement, Patience, Waiting
-from validation.objects import UNFINISHED_PODS, dig, is_leaving, owned_by, some, uid_of
-from validation.own_probes.fate import Sight, is_denial, judge_fate, judge_refusal
+from validation.engine.waiting import Judgement, Timeout, Waiting
+from validation.own_probes.judges import ObservedJob, is_denial, judge_job, judge_refusal
 from validation.own_probes.submission import POD_LABEL, first_pods, never_ending, submission
 from validation.own_probes.waking import demands, reachable_pools
-from validation.probes.jobs import Scene
+from validation.probes.jobs import JobInformers
 from validation.probes.pods import PodsView, node_of
+from validation.probes.pool_locks import take_turn
 from validation.result import Outcome, Verdict, failed, passed, skipped, unproven
-from validation.tpu.turns import take_turn
 
 _PLACED = f"{UNFINISHED_PODS},spec.nodeName!="
 
@@ -40,8 +41,8 @@ async def check_job(job: UserJob, index: int, probing: Probing) -> Outcome:
     tried = await probing.poll(lambda: _try(run, job, manifest))
     if tried != passed():
         return tried
-    pools = reachable_pools(run.cluster, list(demands(manifest, await probing.insist(lambda: _runtime(run, job)))))
-    if harm := await probing.insist(lambda: _harm(run, team, pools)):
+    pools = reachable_pools(run.cluster, list(demands(manifest, await probing.retry(lambda: _runtime(run, job)))))
+    if harm := await probing.retry(lambda: _harm(run, team, pools)):
         return harm
 
     tpu_pools = [pool for pool in pools if pool.slice]
@@ -59,7 +60,7 @@ async def check_job(job: UserJob, index: int, probing: Probing) -> Outcome:
             return await _submit(probing, job, manifest)
         finally:
             with suppress(ApiError, Unreachable):
-                await asyncio.gather(*map(run.ledger.remove, turns))
+                await asyncio.gather(*map(run.inventory.remove, turns))
 
 
 def _manifest(run: Run, job: UserJob, mark: str) -> Manifest:
@@ -67,7 +68,7 @@ def _manifest(run: Run, job: UserJob, mark: str) -> Manifest:
     # Short, since the names of a JobSet's pods are made from it.
     name = f"{NAME_PREFIX}{mark}-{run.id}"
     deadline = settings.capacity_timeout_seconds + 2 * settings.start_timeout_seconds
-    return submission(job, name, run.id, run.venue.priority_class, deadline)
+    return submission(job, name, run.id, run.targets.priority_class, deadline)
 
 
 async def _try(run: Run, job: UserJob, manifest: Manifest) -> Judgement:
@@ -120,35 +121,35 @@ async def _harm(run: Run, team: Team, pools: Sequence[Pool]) -> Outcome | None:
 
 async def _submit(probing: Probing, job: UserJob, manifest: Manifest) -> Outcome:
     run, name = probing.run, manifest["metadata"]["name"]
-    others = await probing.insist(lambda: run.kube.list(POD, job.team, fields=_PLACED))
-    scene = await Scene.watch(probing, job.team, f"{POD_LABEL[job.kind]}={name}")
+    others = await probing.retry(lambda: run.kube.list(POD, job.team, fields=_PLACED))
+    informers = await JobInformers.watch(probing, job.team, f"{POD_LABEL[job.kind]}={name}")
     own = await probing.watch(job.kind, job.team, run.own_objects)
     jobsets = await probing.watch(JOBSET, job.team) if job.kind == TRAIN_JOB else None
     workloads = await probing.watch(kueue.WORKLOAD, job.team) if KUEUE in job.systems else None
     created = await probing.create(job.kind, manifest)
 
-    def observe() -> Sight:
+    def observe() -> ObservedJob:
         live = next((each for each in own.seen if uid_of(each) == uid_of(created)), created)
         made = owned_by(jobsets.seen, [created]) if jobsets else [created]
-        parents = [*made, *scene.jobs.seen]
-        family = descendants([created], [*parents, *scene.pods.seen])
-        pods = [pod for pod in scene.pods.seen if uid_of(pod) in family]
+        parents = [*made, *informers.jobs.seen]
+        family = descendants([created], [*parents, *informers.pods.seen])
+        pods = [pod for pod in informers.pods.seen if uid_of(pod) in family]
         if any(map(node_of, pods)):
             probing.mark("bound")
-        view = PodsView.of([live, *parents], pods, scene.events.seen, sum(map(first_pods, made)))
+        view = PodsView.of([live, *parents], pods, informers.events.seen, sum(map(first_pods, made)))
         queued = owned_by(workloads.seen, [created]) if workloads else None
-        return Sight(created, live, view, queued, not all(map(is_leaving, others)), run.twin is not None)
+        return ObservedJob(created, live, view, queued, not all(map(is_leaving, others)), run.twin is not None)
 
     def judge_gone() -> Judgement:
-        holding = [*scene.pods.live, *(owned_by(workloads.live, [created]) if workloads else ())]
+        holding = [*informers.pods.live, *(owned_by(workloads.live, [created]) if workloads else ())]
         # The run's cleanup reports what stays.
-        return Waiting("the job's pods to go", Patience.SILENCE, passed()) if holding else passed()
+        return Waiting("the job's pods to go", Timeout.SILENCE, passed()) if holding else passed()
 
-    outcome = await _verdict_of(probing.settle(lambda: judge_fate(job.settings, observe())))
+    outcome = await _verdict_of(probing.wait_for(lambda: judge_job(job.settings, observe())))
     # The team gets its quota back now, not when the slowest check of the run is done.
     with suppress(ApiError, Unreachable):
-        await run.ledger.remove(created)
-        await _verdict_of(probing.settle(judge_gone))
+        await run.inventory.remove(created)
+        await _verdict_of(probing.wait_for(judge_gone))
     if isinstance(outcome, Concluded):
         raise outcome
     return outcome

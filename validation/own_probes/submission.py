@@ -7,10 +7,10 @@ from dataclasses import replace
 from charts import jobset, volcano, yunikorn
 from charts.trainer.runtimes import TRAIN_JOB
 from charts.user_jobs import NAME_PREFIX, UserJob, pod_templates
-from fleet.kinds import JOB, Manifest
+from clouds.kube.objects import dig
 from fleet.names import JOB_NAME_LABEL
-from validation.engine.ledger import RUN_LABEL
-from validation.objects import dig
+from fleet.shared.kinds import JOB, Manifest
+from validation.engine.inventory import RUN_LABEL
 
 # The label that has the job's name on each of its pods.
 POD_LABEL = {

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from charts.trainer.runtimes import NODE
 from charts.user_jobs import pod_templates
+from clouds.kube.objects import dig
 from fleet import names
-from fleet.kinds import Manifest
 from fleet.model import Cluster, Pool, Taint
-from validation.objects import dig
+from fleet.shared.kinds import Manifest
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from fleet.kinds import Manifest
+from clouds.kube.objects import dig, words_of
+from fleet.shared.kinds import Manifest
 from validation.engine.state import Run
 from validation.engine.waiting import JOB_RAN, Judgement, Waiting, at_once
-from validation.objects import dig, words_of
 from validation.probes.pods import PodsView, answer_of, container_state, in_turn, judge_finished, judge_proof, node_of
 from validation.result import Outcome, failed, passed, skipped, unproven
 

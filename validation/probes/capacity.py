@@ -1,9 +1,9 @@
 """Judge a probe's wait for accelerator nodes: those of a pool that it woke, and those that are there."""
 
+from clouds.kube.objects import condition, words_of
 from fleet.model import Pool
 from fleet.rules.gcp import FLEXIBLE_CAPACITIES
-from validation.engine.waiting import Judgement, Patience, Waiting, silence
-from validation.objects import condition, words_of
+from validation.engine.waiting import Judgement, Timeout, Waiting, silence
 from validation.probes.pods import DEFAULT_SCHEDULER, PodsView, in_turn, judge_made, judge_placed, node_of
 from validation.result import failed, passed, unproven
 
@@ -11,7 +11,7 @@ from validation.result import failed, passed, unproven
 def awaiting_capacity(pool: Pool, said: str) -> Waiting:
     fix = "Check the cloud's quota and stock, or raise validation.capacity_timeout_seconds."
     outcome = unproven(f"pool {pool.name} was woken but got no capacity: {said}", fix)
-    return Waiting(f"{pool.settings.capacity} capacity for pool {pool.name}", Patience.CAPACITY, outcome)
+    return Waiting(f"{pool.settings.capacity} capacity for pool {pool.name}", Timeout.CAPACITY, outcome)
 
 
 def judge_waking(view: PodsView, pool: Pool) -> Judgement:
@@ -24,7 +24,7 @@ def judge_waking(view: PodsView, pool: Pool) -> Judgement:
     if view.events_of(unbound, "TriggeredScaleUp") or pool.settings.capacity in FLEXIBLE_CAPACITIES:
         return awaiting_capacity(pool, said[-1])
     outcome = unproven(f"no autoscaler woke pool {pool.name}: {said[-1]}", "Check the pool's autoscaling settings.")
-    return Waiting(f"the autoscaler to wake pool {pool.name}", Patience.AUTOSCALER, outcome)
+    return Waiting(f"the autoscaler to wake pool {pool.name}", Timeout.AUTOSCALER, outcome)
 
 
 def judge_all_bound(view: PodsView, pool: Pool) -> Judgement:
@@ -37,7 +37,7 @@ def judge_all_bound(view: PodsView, pool: Pool) -> Judgement:
         return state
     # A large job is not silent for as long as more of its pods are being bound.
     note = f"{state.note} ({10 * (10 * len(view.bound) // view.size)}% bound)"
-    return Waiting(note, state.patience, state.otherwise, state.unless)
+    return Waiting(note, state.timeout, state.otherwise, state.unless)
 
 
 def _why_unbound(view: PodsView) -> list[str]:

@@ -18,18 +18,20 @@ LEFTOVERS = "cluster.leftovers"
 
 async def _plain_job(probing: Probing) -> StartedJob:
     run = probing.run
-    return await run.once("plain", lambda: start_job(probing, probe_job(run, "plain", run.venue.plain, nonce_pod(run))))
+    return await run.once(
+        "plain", lambda: start_job(probing, probe_job(run, "plain", run.targets.plain, nonce_pod(run)))
+    )
 
 
 async def _check_bound(probing: Probing) -> Outcome:
     view = (await _plain_job(probing)).viewer(probing)
-    return await probing.settle(lambda: judge_bound(view(), DEFAULT_SCHEDULER))
+    return await probing.wait_for(lambda: judge_bound(view(), DEFAULT_SCHEDULER))
 
 
 async def _check_ran(probing: Probing) -> Outcome:
     probing.timeline.update((await probing.after(JOB_BOUND)).timeline)
     view = (await _plain_job(probing)).viewer(probing)
-    return await probing.settle(lambda: judge_ran(view(), probing.run.proof))
+    return await probing.wait_for(lambda: judge_ran(view(), probing.run.proof))
 
 
 def foundation() -> list[Probe]:

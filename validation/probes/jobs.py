@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from charts import probe_pods
-from fleet.kinds import EVENT, JOB, POD, Manifest
+from clouds.kube.objects import dig, owned_by
+from fleet.shared.kinds import EVENT, JOB, POD, Manifest
 from validation import programs
-from validation.engine.ledger import RUN_LABEL
-from validation.engine.mirror import Mirror
+from validation.engine.informer import Informer
+from validation.engine.inventory import RUN_LABEL
 from validation.engine.probing import Probing
 from validation.engine.state import Run
-from validation.objects import dig, owned_by
 from validation.probes.pods import PodsView
 
 PROBE_LABEL = "muster/probe"
@@ -36,7 +36,7 @@ def probe_pod(
     env: Mapping[str, str] | None = None,
     requests: Mapping[str, str] = probe_pods.REQUESTS,
 ) -> dict[str, Any]:
-    return probe_pods.probe_pod_spec(run.cluster, command, env, requests) | run.venue.pod_fields
+    return probe_pods.probe_pod_spec(run.cluster, command, env, requests) | run.targets.pod_fields
 
 
 def nonce_pod(run: Run, requests: Mapping[str, str] = probe_pods.REQUESTS) -> dict[str, Any]:
@@ -69,21 +69,21 @@ def probe_job(
 
 
 @dataclass(frozen=True)
-class Scene:
+class JobInformers:
     """The Jobs, pods and events of one probe namespace."""
 
-    jobs: Mirror
-    pods: Mirror
-    events: Mirror
+    jobs: Informer
+    pods: Informer
+    events: Informer
 
     @classmethod
-    async def watch(cls, probing: Probing, namespace: str, labels: str | None = None) -> "Scene":
+    async def watch(cls, probing: Probing, namespace: str, labels: str | None = None) -> "JobInformers":
         """Call this before creating anything, since earlier events are not listed."""
         run = probing.run
         labels = run.own_objects if labels is None else labels
         wanted = ((JOB, labels), (POD, labels), (EVENT, ""))
         return cls(
-            *await probing.insist(lambda: asyncio.gather(*(run.mirror(kind, namespace, of) for kind, of in wanted)))
+            *await probing.retry(lambda: asyncio.gather(*(run.informer(kind, namespace, of) for kind, of in wanted)))
         )
 
     def view(self, probing: Probing, jobs: Sequence[Manifest], size: int) -> PodsView:
@@ -99,13 +99,13 @@ class Scene:
 class StartedJob:
     # As the API server answered the create.
     created: Manifest
-    scene: Scene
+    informers: JobInformers
 
     def viewer(self, probing: Probing) -> Callable[[], PodsView]:
         size = self.created["spec"]["completions"]
-        return lambda: self.scene.view(probing, [self.scene.jobs.latest(self.created) or self.created], size)
+        return lambda: self.informers.view(probing, [self.informers.jobs.latest(self.created) or self.created], size)
 
 
 async def start_job(probing: Probing, manifest: Manifest) -> StartedJob:
-    scene = await Scene.watch(probing, manifest["metadata"]["namespace"])
-    return StartedJob(await probing.create(JOB, manifest), scene)
+    informers = await JobInformers.watch(probing, manifest["metadata"]["namespace"])
+    return StartedJob(await probing.create(JOB, manifest), informers)

@@ -10,14 +10,15 @@ from charts.probe_pods import NAMESPACE_LABEL
 from charts.user_jobs import KINDS, user_jobs
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from fleet.kinds import JOB, LEASE, NAMESPACE, Kind, Manifest
+from clouds.kube.objects import describe, dig, labels_of, name_of, uid_of
+from fleet.shared.kinds import JOB, LEASE, NAMESPACE, Kind, Manifest
+from fleet.shared.text import some
 from fleet.systems import SLURM
-from validation.engine.ledger import RUN_LABEL
+from validation.engine.inventory import RUN_LABEL
 from validation.engine.liveness import abandoned
 from validation.engine.probing import Probing
 from validation.engine.state import Run
 from validation.engine.waiting import CLEANUP_SECONDS, POLL_SECONDS
-from validation.objects import describe, dig, labels_of, name_of, some, uid_of
 from validation.result import Outcome, passed, unproven
 
 TURN_PREFIX = "muster-turn-"
@@ -51,7 +52,7 @@ def was_made_by_a_run(item: Manifest) -> bool:
 
 async def remove_leftovers(where: Iterable[Place], probing: Probing) -> Outcome:
     run = probing.run
-    found = [entry for entry in await probing.insist(lambda: abandoned(run, where)) if was_made_by_a_run(entry[1])]
+    found = [entry for entry in await probing.retry(lambda: abandoned(run, where)) if was_made_by_a_run(entry[1])]
     problems = await asyncio.gather(*(_remove(run, kind, item) for kind, item in found))
     return judge_removal([describe(item) for _, item in found], problems)
 

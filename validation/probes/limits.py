@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from charts.probe_pods import OVER_QUOTA, QUOTA
-from fleet.quantity import parse_quantity
+from fleet.shared.quantity import parse_quantity
 
 OVER_QUOTA_WORDS = f"it asks for {OVER_QUOTA['cpu']} CPU, and its queue's limit is {QUOTA['cpu']}"
 

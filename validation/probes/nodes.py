@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from clouds.kube.client import selector
-from fleet.kinds import NODE, Manifest
+from clouds.kube.objects import condition, dig, is_leaving, name_of, words_of
 from fleet.model import Pool
-from fleet.quantity import parse_quantity
+from fleet.shared.kinds import NODE, Manifest
+from fleet.shared.quantity import parse_quantity
+from fleet.shared.text import some
 from validation.engine.probing import Probing
-from validation.engine.waiting import Judgement, Patience, Waiting, stated
-from validation.objects import condition, dig, is_leaving, name_of, some, words_of
+from validation.engine.waiting import Judgement, Timeout, Waiting, stated
 from validation.result import Outcome, failed, passed, skipped
 
 _YOUNG = timedelta(minutes=10)
@@ -82,7 +83,7 @@ def judge_system_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> J
         return stated(failed(cause, "Check the system pool in the cloud, or system_node_selector."))
     outcome = failed(f"no system node takes pods: {some(troubles)}", "Uncordon or repair the system nodes.")
     if any(is_starting(node, pool, now) for node in nodes):
-        return Waiting("a node that is starting", Patience.STARTING, outcome)
+        return Waiting("a node that is starting", Timeout.STARTING, outcome)
     return stated(outcome)
 
 
@@ -104,15 +105,15 @@ def judge_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> Judgemen
     cause = f"pool {pool.name} has {working} working nodes and needs {max(pool.min_nodes, 1)}"
     fix = "Check the pool's nodes, their labels and device plugin, and the cloud's quota."
     outcome = failed(f"{cause}: {some(troubles)}" if troubles else cause, fix)
-    return Waiting("a node that is starting", Patience.STARTING, outcome) if starting else stated(outcome)
+    return Waiting("a node that is starting", Timeout.STARTING, outcome) if starting else stated(outcome)
 
 
 async def check_system_pool(probing: Probing) -> Outcome:
     pool = probing.cluster.system_pool
     nodes = await probing.watch(NODE, labels=selector(pool.selector))
-    return await probing.settle(lambda: judge_system_pool(nodes.live, pool, datetime.now(UTC)))
+    return await probing.wait_for(lambda: judge_system_pool(nodes.live, pool, datetime.now(UTC)))
 
 
 async def check_pool(pool: Pool, probing: Probing) -> Outcome:
     nodes = await probing.watch(NODE, labels=selector(pool.selector))
-    return await probing.settle(lambda: judge_pool(nodes.live, pool, datetime.now(UTC)))
+    return await probing.wait_for(lambda: judge_pool(nodes.live, pool, datetime.now(UTC)))

@@ -7,20 +7,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fleet.kinds import Manifest
+from clouds.kube.objects import condition, dig, is_leaving, name_of, reporter_of, uid_of, words_of
+from fleet.shared.kinds import Manifest
+from fleet.shared.text import some
 from validation.engine.refusals import dead_webhook, judge_dead_webhook
 from validation.engine.waiting import (
     JOB_BOUND,
     JOB_RAN,
     SYSTEM_POOL,
     Judgement,
-    Patience,
+    Timeout,
     Waiting,
     at_once,
     silence,
     stated,
 )
-from validation.objects import condition, dig, is_leaving, name_of, reporter_of, some, uid_of, words_of
 from validation.result import Outcome, Verdict, failed, passed, unproven
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -105,7 +106,7 @@ def judge_made(view: PodsView) -> Judgement:
 def _judge_refused_pod(message: str) -> Waiting:
     if webhook := dead_webhook(message):
         # The Job controller backs off, so a webhook that is back is not called again at once.
-        return judge_dead_webhook(webhook, message, Patience.SILENCE)
+        return judge_dead_webhook(webhook, message, Timeout.SILENCE)
     if "quota" in message:
         outcome = unproven(f"a ResourceQuota refuses the probe's pod: {message}", "Raise or delete that quota.")
     else:
@@ -146,17 +147,17 @@ def judge_placed(view: PodsView, scheduler: str) -> Judgement:
     if not said:
         cause = f"nothing picks the pods up: {scheduler} has neither bound {name_of(unbound[0])} nor said why not"
         outcome = failed(cause, f"Check that the {scheduler.removesuffix('-scheduler')} scheduler is running.")
-        return Waiting(f"{scheduler} to bind", Patience.SILENCE, outcome, (SYSTEM_POOL, JOB_BOUND))
+        return Waiting(f"{scheduler} to bind", Timeout.SILENCE, outcome, (SYSTEM_POOL, JOB_BOUND))
     if view.events_of(unbound, "TriggeredScaleUp"):
         outcome = unproven(
             f"the node that the autoscaler asked for did not come: {said[-1]}", "Check the cloud's quota."
         )
-        return Waiting("a node that is starting", Patience.STARTING, outcome, (SYSTEM_POOL,))
+        return Waiting("a node that is starting", Timeout.STARTING, outcome, (SYSTEM_POOL,))
     if _NO_ROOM.search(said[-1]):
         outcome = unproven(f"the system pool has no room for the probe: {said[-1]}", "Raise system_pool.max.")
     else:
         outcome = failed(f"{scheduler} does not place the probe: {said[-1]}", "Correct what the scheduler names.")
-    return Waiting(f"{scheduler} to find a node", Patience.SILENCE, outcome, (SYSTEM_POOL, JOB_BOUND))
+    return Waiting(f"{scheduler} to find a node", Timeout.SILENCE, outcome, (SYSTEM_POOL, JOB_BOUND))
 
 
 def judge_binder(view: PodsView, scheduler: str) -> Judgement:
@@ -197,19 +198,19 @@ def judge_starting(view: PodsView, pod: Manifest) -> Waiting:
         fix = "Set validation.image to one that the nodes can pull, or validation.image_pull_secrets."
         outcome = unproven(f"the image {image} cannot be pulled: {words_of(waiting)}", fix, *complaints[-3:])
         if _PASSING_PULL_ERROR.search(" ".join([words_of(waiting), *complaints])):
-            return Waiting("the registry to answer", Patience.STARTING, outcome, (JOB_RAN,))
+            return Waiting("the registry to answer", Timeout.STARTING, outcome, (JOB_RAN,))
         return stated(outcome, JOB_RAN)
     # The pull begins only once the volumes are mounted.
     unmounted = view.events_of([pod], "FailedMount") and not view.events_of([pod], "Pulling")
     if waiting.get("reason", "").endswith("Error") or unmounted:
         cause = f"the probe's container cannot start: {complaints[-1] if complaints else words_of(waiting)}"
         return Waiting(
-            "the container to be made", Patience.SILENCE, failed(cause, "Correct what the kubelet names."), (JOB_RAN,)
+            "the container to be made", Timeout.SILENCE, failed(cause, "Correct what the kubelet names."), (JOB_RAN,)
         )
     cause = f"pod {name_of(pod)} did not start on {node_of(pod)}: {words_of(waiting) or 'the kubelet says nothing'}"
     outcome = unproven(cause, "Check the node, or raise validation.start_timeout_seconds.", *complaints[-3:])
     note = "the image to be pulled" if view.events_of([pod], "Pulling") else "the container to start"
-    return Waiting(note, Patience.STARTING, outcome, (JOB_RAN,))
+    return Waiting(note, Timeout.STARTING, outcome, (JOB_RAN,))
 
 
 def judge_finished(view: PodsView) -> Judgement:
@@ -223,7 +224,7 @@ def judge_finished(view: PodsView) -> Judgement:
             return judge_starting(view, pod)
     if running := [name_of(pod) for pod in view.pods if dig(pod, "status", "phase") == "Running"]:
         outcome = unproven(f"pod {some(running)} runs and does not finish", "Look at its log and its node.")
-        return Waiting("the probe program to finish", Patience.STARTING, outcome, (JOB_RAN,))
+        return Waiting("the probe program to finish", Timeout.STARTING, outcome, (JOB_RAN,))
     return passed()
 
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from charts import probe_pods
 from charts.own.policies import policy_name
 from clouds.kube.client import ApiError
+from clouds.kube.objects import dig
 from fleet import names
-from fleet.kinds import JOB, POD, Kind, Manifest
 from fleet.model import Team
+from fleet.shared.kinds import JOB, POD, Kind, Manifest
+from fleet.shared.text import some
 from validation.engine.probing import Probing
 from validation.engine.refusals import REDEPLOY, dead_webhook, judge_error, owner_of
 from validation.engine.state import Run
 from validation.engine.waiting import JOB_BOUND, Judgement, at_once, stated
-from validation.objects import dig, some
 from validation.probes.jobs import probe_job, probe_name
 from validation.result import Outcome, failed, passed, unproven
 

@@ -6,11 +6,11 @@ from functools import partial
 
 from charts.plan import Plan
 from charts.steps import Release
-from fleet.kinds import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Manifest
+from clouds.kube.helm import DamagedRelease, Installed, read_release
+from clouds.kube.objects import condition, dig, name_of, words_of
+from fleet.shared.kinds import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Manifest
 from validation.engine.probing import Probe, Probing
-from validation.engine.waiting import SYSTEM_POOL, Judgement, Patience, Waiting, stated
-from validation.helm import DamagedRelease, Installed, read_release
-from validation.objects import condition, dig, name_of, words_of
+from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting, stated
 from validation.probes.pods import in_turn
 from validation.result import Outcome, Verdict, failed, passed, skipped, unproven
 
@@ -62,8 +62,8 @@ def judge_rollout(label: str, live: Manifest | None) -> Judgement:
     if stuck:
         return stated(failed(f"{cause}: {words_of(stuck)}", fix), SYSTEM_POOL)
     progressing = dig(condition(live, "Progressing"), "reason") not in (None, "NewReplicaSetAvailable")
-    patience = Patience.STARTING if rolling or progressing or live["kind"] == DAEMON_SET.kind else Patience.SILENCE
-    return Waiting(f"{label} to roll out", patience, failed(cause, fix), (SYSTEM_POOL,))
+    timeout = Timeout.STARTING if rolling or progressing or live["kind"] == DAEMON_SET.kind else Timeout.SILENCE
+    return Waiting(f"{label} to roll out", timeout, failed(cause, fix), (SYSTEM_POOL,))
 
 
 async def _check(planned: Release, probing: Probing) -> Outcome:
@@ -71,7 +71,7 @@ async def _check(planned: Release, probing: Probing) -> Outcome:
     if twin and planned.name in twin.releases:
         return skipped(f"in a twin, Helm does not install {planned.name}: it is run by processes, or left out")
     try:
-        installed = await probing.insist(lambda: read_release(kube, planned.name, planned.namespace))
+        installed = await probing.retry(lambda: read_release(kube, planned.name, planned.namespace))
         outcome = judge_release(planned, installed)
         if installed is None or outcome.verdict != Verdict.PASSED:
             return outcome

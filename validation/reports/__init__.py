@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleet.text import json_text
+from fleet.shared.text import json_text
 from validation.reports import folder as files
 from validation.reports.redaction import redacted
 from validation.result import Report

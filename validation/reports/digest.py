@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
-from fleet.text import count
+from fleet.shared.text import count
 from validation.result import Check, ClusterReport, Report, Verdict
 
 WAIVED = "waived"

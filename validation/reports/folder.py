@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 JSON_FILE = "report.json"
 JUNIT_FILE = "junit.xml"

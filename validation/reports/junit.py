@@ -3,7 +3,7 @@
 from datetime import datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fleet.text import printable
+from fleet.shared.text import printable
 from validation.reports.digest import headline
 from validation.result import Check, ClusterReport, Report, Verdict
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from fleet.text import count, one_line
-from validation.objects import some
+from fleet.shared.text import count, one_line, some
 from validation.reports import digest
 from validation.reports.folder import HTML_FILE
 from validation.result import Check, Report

@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from fleet.text import count, printable
+from fleet.shared.text import count, printable
 from validation.reports import digest
 from validation.reports.slices import pictures_of
 from validation.reports.timeline import STAGES, timeline_of

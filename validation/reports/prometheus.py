@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from fleet.text import printable
+from fleet.shared.text import printable
 from validation.reports.digest import STATES, state_of
 from validation.result import Report, Verdict
 

@@ -6,9 +6,9 @@ from functools import partial
 from fleet.model import Cluster, Pool
 from fleet.systems import KUEUE
 from validation.engine.probing import Probe
-from validation.probes.jobset import jobset_check_id
-from validation.probes.kueue import ADMITS
 from validation.result import skipped
+from validation.systems.jobset.probes import jobset_check_id
+from validation.systems.kueue.probes import ADMITS
 from validation.tpu.chips import check_chips
 from validation.tpu.flavor import check_flavor
 from validation.tpu.hosts import HOSTS_PREFIX, check_hosts

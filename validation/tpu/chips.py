@@ -1,8 +1,8 @@
 """Exercise the chips: JAX counts the devices of every host, and runs an all-reduce over each free slice."""
 
 from charts.jobset import JOB_INDEX_LABEL
-from fleet.kinds import Manifest
 from fleet.model import Pool
+from fleet.shared.kinds import Manifest
 from validation import programs
 from validation.engine.probing import Probing
 from validation.engine.state import Run
@@ -12,7 +12,7 @@ from validation.tpu.claims import Claim
 from validation.tpu.hosts import shape_of
 from validation.tpu.jobsets import SLICE_JOB, jobset_name, slice_jobset, slice_pod
 from validation.tpu.placement import INDEX_ANNOTATION, pods_by_slice
-from validation.tpu.trial import free_slices, trial_of
+from validation.tpu.probe_jobset import free_slices, trial_of
 
 _PURPOSE = "-jax"
 _PORT = 8476

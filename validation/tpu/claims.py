@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from charts import yunikorn
-from fleet.kinds import Manifest
+from clouds.kube.objects import condition, dig, name_of, owners_of, uid_of
 from fleet.model import Pool
 from fleet.settings.pools import Capacity
 from fleet.settings.validation import ValidationSettings
-from validation.objects import condition, dig, name_of, owners_of, uid_of
+from fleet.shared.kinds import Manifest
+from validation.probes.neighbours import waits_for
 from validation.probes.pods import node_of
-from validation.probes.volcano import is_untried
 from validation.result import Outcome, skipped, unproven
+from validation.systems.volcano.probes import is_untried
 from validation.tpu.hosts import Slices
-from validation.tpu.neighbours import waits_for
 
 
 @dataclass(frozen=True)

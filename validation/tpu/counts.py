@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from fleet.kinds import Manifest
+from clouds.kube.objects import dig, name_of
+from fleet.shared.kinds import Manifest
 from validation.engine.waiting import JOB_RAN, Judgement, at_once, silence
-from validation.objects import dig, name_of
-from validation.probes.jobset import no_jobs
+from validation.probes.neighbours import has_ended
 from validation.probes.pods import PodsView, in_turn, judge_starting, node_of
 from validation.result import failed, passed, unproven
+from validation.systems.jobset.probes import no_jobs
 from validation.tpu.jobsets import SLICE_JOB
-from validation.tpu.neighbours import has_ended
 from validation.tpu.placement import replica_count
 
 Counts = Mapping[str, int]

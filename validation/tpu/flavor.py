@@ -2,20 +2,20 @@
 
 from charts.kueue import api
 from charts.kueue.queues import slice_queue
+from clouds.kube.objects import dig, owned_by
 from fleet import names
-from fleet.kinds import Manifest
 from fleet.model import Pool
+from fleet.shared.kinds import Manifest
 from validation.engine.probing import Probing
 from validation.engine.refusals import REDEPLOY
 from validation.engine.waiting import Judgement
-from validation.objects import dig, owned_by
-from validation.probes.kueue import judge_admitted, judge_resumed, judge_suspended
 from validation.probes.pods import in_turn
 from validation.result import Outcome, failed, passed, skipped
+from validation.systems.kueue.probes import judge_admitted, judge_resumed, judge_suspended
 from validation.tpu.claims import not_probed
 from validation.tpu.jobsets import slice_jobset, waiting_pod
+from validation.tpu.probe_jobset import free_slices, trial_of
 from validation.tpu.ready import await_all_ready
-from validation.tpu.trial import free_slices, trial_of
 
 
 def judge_flavor(workload: Manifest, flavor: Manifest | None, pool: Pool) -> Judgement:
@@ -36,7 +36,7 @@ async def check_flavor(pool: Pool, ready_check: str, probing: Probing) -> Outcom
     if pool not in run.cluster.team_pools:
         return skipped(f"pool {pool.name} is not one of the config's, so Kueue has no flavor for it")
     await probing.after(ready_check)
-    workloads = await probing.watch(api.WORKLOAD, run.venue.kueue)
+    workloads = await probing.watch(api.WORKLOAD, run.targets.kueue)
     flavors = await probing.watch(api.RESOURCE_FLAVOR)
     async with free_slices(probing, pool, most=1) as claim:
         if claim.needs_request:
@@ -44,7 +44,7 @@ async def check_flavor(pool: Pool, ready_check: str, probing: Probing) -> Outcom
             cause = f"pool {pool.name} has no idle slice, and this check does not ask for queued capacity"
             return not_probed(cause, "Run again.", run.cluster.settings.validation)
         pod, labels = waiting_pod(run, claim), {api.QUEUE_LABEL: queue}
-        manifest = slice_jobset(run, claim, pod, "-kueue", namespace=run.venue.kueue, labels=labels)
+        manifest = slice_jobset(run, claim, pod, "-kueue", namespace=run.targets.kueue, labels=labels)
         # It is Kueue that has to suspend it, and to resume it.
         del manifest["spec"]["suspend"]
         async with trial_of(probing, claim, manifest) as trial:

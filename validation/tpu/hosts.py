@@ -5,16 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from clouds.kube.client import selector
+from clouds.kube.objects import dig, labels_of, name_of
 from fleet import names
-from fleet.kinds import NODE, Manifest
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
-from fleet.tpu import SliceShape
-from validation.engine.mirror import Mirror
+from fleet.shared.kinds import NODE, Manifest
+from fleet.shared.text import some
+from fleet.tables.tpu import SliceShape
+from validation.engine.informer import Informer
 from validation.engine.probing import Probing
 from validation.engine.state import Run
-from validation.engine.waiting import Judgement, Patience, Waiting, stated
-from validation.objects import dig, labels_of, name_of, some
+from validation.engine.waiting import Judgement, Timeout, Waiting, stated
 from validation.probes.nodes import age_of, is_scaling_down, is_starting, scale_down_time, shortfall_of, trouble_of
 from validation.result import Outcome, failed, passed, skipped
 
@@ -85,7 +86,7 @@ def judge_hosts(slices: Slices, pool: Pool, now: datetime, assembly: timedelta =
     if faults:
         listed = [fault for name in settled or faults for fault in faults[name]]
         outcome = failed(some(listed, 2), REPAIR, *listed[:10])
-        return stated(outcome) if settled else Waiting("a slice that is starting", Patience.STARTING, outcome)
+        return stated(outcome) if settled else Waiting("a slice that is starting", Timeout.STARTING, outcome)
     if len(slices) < pool.settings.min_slices:
         cause = f"pool {pool.name} has {len(slices)} slices, below its minimum of {pool.settings.min_slices}"
         return stated(failed(cause, "Check the node pools, and the cloud's quota and capacity."))
@@ -110,7 +111,7 @@ def describe_hosts(slices: Slices, pool: Pool) -> dict[str, object]:
     }
 
 
-async def watch_hosts(probing: Probing, pool: Pool) -> Mirror:
+async def watch_hosts(probing: Probing, pool: Pool) -> Informer:
     return await probing.watch(NODE, labels=host_selector(probing.cluster, pool))
 
 
@@ -127,4 +128,4 @@ async def check_hosts(pool: Pool, probing: Probing) -> Outcome:
         probing.details.update(describe_hosts(slices, pool))
         return judge_live_hosts(probing.run, slices, pool)
 
-    return await probing.settle(judge)
+    return await probing.wait_for(judge)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from charts import jobset, probe_pods
+from clouds.kube.objects import labels_of
 from fleet import names
-from fleet.kinds import Manifest
+from fleet.shared.kinds import Manifest
 from validation.engine.state import Run
-from validation.objects import labels_of
 from validation.probes.jobs import pod_labels, probe_name, probe_pod
+from validation.probes.neighbours import TURN_LABEL
 from validation.tpu.claims import Claim
 from validation.tpu.hosts import shape_of
-from validation.tpu.neighbours import TURN_LABEL
 
 SLICE_JOB = "slice"
 
@@ -81,7 +81,7 @@ def slice_jobset(
     # One node pool can hold many single-host slices, and none of them can be split.
     exclusive = {jobset.EXCLUSIVE_ANNOTATION: names.GKE_NODE_POOL_LABEL} if shape.multi_host else None
     name = jobset_name(run, claim, purpose)
-    return jobset.JOBSET(name, namespace or run.venue.tpu, labels=labels, annotations=exclusive, spec=spec)
+    return jobset.JOBSET(name, namespace or run.targets.tpu, labels=labels, annotations=exclusive, spec=spec)
 
 
 def _longest_seconds(run: Run) -> int:

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from fleet.machines import Cloud
+from clouds.kube.objects import name_of
+from fleet.cloud import Cloud
 from validation.engine.probing import Concluded
-from validation.engine.waiting import Judgement, Patience, Waiting
-from validation.objects import name_of
+from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.result import failed, passed, unproven
 from validation.tpu.counts import Counts, in_words
-from validation.tpu.trial import Trial
+from validation.tpu.probe_jobset import ProbeJobSet
 
 _AWAITED = "Cloud Monitoring"
 
@@ -27,10 +27,10 @@ def judge_metrics(found: Mapping[str, float | None], expected: Counts, when: str
         missing = next(state for state, count in found.items() if count is None)
         cause = f"{when}, Cloud Monitoring has no new point of kube_jobset_{missing}_replicas"
         outcome = unproven(cause, "Turn on the cluster's JOBSET monitoring component.")
-    return Waiting(_AWAITED, Patience.CAPACITY, outcome)
+    return Waiting(_AWAITED, Timeout.CAPACITY, outcome)
 
 
-async def compare_with_monitoring(trial: Trial, expected: Counts, when: str) -> tuple[str, ...]:
+async def compare_with_monitoring(trial: ProbeJobSet, expected: Counts, when: str) -> tuple[str, ...]:
     """Call it while the JobSet stays in the state. Only points from now on count."""
     probing, cluster, jobset = trial.probing, trial.probing.cluster, name_of(trial.created)
     if not cluster.settings.validation.tpu.cloud_monitoring:
@@ -48,7 +48,7 @@ async def compare_with_monitoring(trial: Trial, expected: Counts, when: str) -> 
         try:
             found = {state: await asyncio.to_thread(metrics.replicas, jobset, state, since) for state in expected}
         except monitoring.Unwell as error:
-            return trial.unless_in_the_way(Waiting(_AWAITED, Patience.CAPACITY, unproven(error.cause, error.fix)))
+            return trial.unless_in_the_way(Waiting(_AWAITED, Timeout.CAPACITY, unproven(error.cause, error.fix)))
         return trial.unless_in_the_way(judge_metrics(found, expected, when))
 
     with metrics:

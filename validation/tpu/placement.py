@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from charts.jobset import JOB_KEY_LABEL, NAME_LABEL
+from clouds.kube.objects import dig, labels_of, name_of
 from fleet import names
-from fleet.kinds import Manifest
-from fleet.tpu import SliceShape
-from validation.engine.waiting import Judgement, Patience, Waiting
-from validation.objects import dig, labels_of, name_of, some
+from fleet.shared.kinds import Manifest
+from fleet.shared.text import some
+from fleet.tables.tpu import SliceShape
+from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.probes.capacity import judge_all_bound, judge_waking
+from validation.probes.neighbours import has_ended
 from validation.probes.pods import PodsView, in_turn, node_of
 from validation.result import Outcome, failed, passed
 from validation.tpu.claims import Claim
 from validation.tpu.hosts import REPAIR, Slices, faults_of, shape_of, slice_of_host
-from validation.tpu.neighbours import has_ended
 
 INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 
@@ -105,7 +106,7 @@ def judge_woken(view: PodsView, claim: Claim, hosts: Slices) -> Judgement:
     """Slices that were not there to be compared with the config. Their hosts come one by one."""
     woken = {name: each for name, each in hosts.items() if name not in claim.usage.slices}
     if faults := [fault for name, each in woken.items() for fault in faults_of(name, each, claim.pool)]:
-        return Waiting("a slice that is starting", Patience.STARTING, failed(some(faults, 2), REPAIR, *faults[:10]))
+        return Waiting("a slice that is starting", Timeout.STARTING, failed(some(faults, 2), REPAIR, *faults[:10]))
     if len(woken) < claim.waking:
         return judge_waking(view, claim.pool)
     return passed(*(f"pool {name} was woken, and its hosts are as the config has them" for name in woken))
@@ -120,7 +121,7 @@ def judge_placement(view: PodsView, claim: Claim, hosts: Slices) -> Judgement:
     def judge_unpinned() -> Judgement:
         # Given the time to be bound, such pods usually show the slice that is split.
         outcome = judge_exclusive(slices) if shape.multi_host else passed()
-        return Waiting("pods to be bound", Patience.STATED, outcome) if outcome.verdict.is_bad else outcome
+        return Waiting("pods to be bound", Timeout.STATED, outcome) if outcome.verdict.is_bad else outcome
 
     return in_turn(
         lambda: judge_spread(slices, pool_of),

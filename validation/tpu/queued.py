@@ -2,11 +2,11 @@
 
 from charts.own.validator import POD_TEMPLATE, PROVISIONING_REQUEST
 from clouds.kube.client import ApiError
-from fleet.kinds import Manifest
+from clouds.kube.objects import condition, dig, name_of, uid_of, words_of
 from fleet.model import Pool
+from fleet.shared.kinds import Manifest
 from validation.engine.probing import Concluded, Probing
 from validation.engine.waiting import Judgement
-from validation.objects import condition, dig, name_of, uid_of, words_of
 from validation.probes.capacity import awaiting_capacity
 from validation.result import passed, unproven
 
@@ -47,7 +47,7 @@ async def request_capacity(probing: Probing, pool: Pool, jobset: Manifest) -> No
         item["metadata"]["ownerReferences"] = [owner]
     await probing.create(POD_TEMPLATE, template)
     try:
-        await run.ledger.create(PROVISIONING_REQUEST, request)
+        await run.inventory.create(PROVISIONING_REQUEST, request)
     except ApiError as error:
         if error.status != 404:
             raise

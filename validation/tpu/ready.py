@@ -5,22 +5,22 @@ from dataclasses import replace
 from fleet.model import Pool
 from validation.engine.probing import Probing
 from validation.engine.waiting import JOB_BOUND
-from validation.probes.jobset import jobset_check_id
 from validation.result import Outcome, passed
+from validation.systems.jobset.probes import jobset_check_id
 from validation.tpu.claims import claim_slices
 from validation.tpu.counts import judge_all_ready, judge_none_ready
 from validation.tpu.jobsets import slice_jobset, waiting_pod
+from validation.tpu.probe_jobset import ProbeJobSet, trial_of, turn_on_slices
 from validation.tpu.training import check_training
-from validation.tpu.trial import Trial, trial_of, turn_on_slices
 
 NOT_EXERCISED = "the chips were not exercised by this check: Ready shows placement, not that they compute"
 
 
-async def await_none_ready(trial: Trial) -> tuple[str, ...]:
+async def await_none_ready(trial: ProbeJobSet) -> tuple[str, ...]:
     return await trial.probing.require(lambda: judge_none_ready(trial.created, trial.live, trial.claim.replicas))
 
 
-async def await_all_ready(trial: Trial) -> tuple[str, ...]:
+async def await_all_ready(trial: ProbeJobSet) -> tuple[str, ...]:
     replicas = trial.claim.replicas
     evidence = await trial.require(
         lambda view: judge_all_ready(trial.live, view, replicas, trial.judge_placement(view))

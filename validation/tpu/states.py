@@ -1,20 +1,21 @@
 """The deep check: walk a JobSet through its states, and compare its replica counts at each."""
 
-from fleet.kinds import Manifest
+from clouds.kube.objects import condition, dig, name_of
 from fleet.model import Pool
+from fleet.shared.kinds import Manifest
+from fleet.shared.text import some
 from validation import programs
 from validation.engine.probing import Probing
-from validation.engine.waiting import JOB_RAN, Judgement, Patience, Waiting, at_once, silence
-from validation.objects import condition, dig, name_of, some
+from validation.engine.waiting import JOB_RAN, Judgement, Timeout, Waiting, at_once, silence
 from validation.probes.pods import PodsView, container_state, in_turn, judge_ran, node_of
+from validation.probes.pool_locks import await_departure
 from validation.result import Outcome, failed, passed, unproven
 from validation.tpu.claims import Claim
 from validation.tpu.counts import FIX, Counts, counts, judge_counts, judge_started
 from validation.tpu.jobsets import slice_jobset, slice_pod, waiting_pod
 from validation.tpu.monitoring import compare_with_monitoring
+from validation.tpu.probe_jobset import ProbeJobSet, free_slices, trial_of
 from validation.tpu.ready import await_all_ready, await_none_ready
-from validation.tpu.trial import Trial, free_slices, trial_of
-from validation.tpu.turns import await_departure
 
 
 def judge_stopped(view: PodsView) -> Judgement:
@@ -44,11 +45,11 @@ def judge_exited(view: PodsView, placement: Judgement) -> Judgement:
     return in_turn(
         lambda: placement,
         lambda: judge_started(view),
-        lambda: Waiting("the probe program to fail", Patience.STARTING, outcome, (JOB_RAN,)),
+        lambda: Waiting("the probe program to fail", Timeout.STARTING, outcome, (JOB_RAN,)),
     )
 
 
-async def _compare(trial: Trial, when: str, expected: Counts) -> list[str]:
+async def _compare(trial: ProbeJobSet, when: str, expected: Counts) -> list[str]:
     evidence = await trial.probing.require(lambda: judge_counts(trial.live, expected, when))
     specified = {"specified": trial.claim.replicas, **expected}
     return [*evidence, *await compare_with_monitoring(trial, specified, when)]

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from charts.jobset import EXCLUSIVE_ANNOTATION, JOBSET, NAME_LABEL
+from clouds.kube.objects import condition, dig, is_leaving, labels_of, name_of, owners_of, uid_of
 from fleet import names
-from fleet.kinds import JOB, POD, Manifest
 from fleet.model import Pool
-from fleet.tpu import SliceShape
+from fleet.shared.kinds import JOB, POD, Manifest
+from fleet.tables.tpu import SliceShape
 from validation.engine.probing import Concluded, Probing
-from validation.engine.waiting import Judgement, Patience, Waiting
-from validation.objects import condition, dig, is_leaving, labels_of, name_of, owners_of, uid_of
+from validation.engine.waiting import Judgement, Timeout, Waiting
+from validation.probes.neighbours import asks_for, has_ended
 from validation.probes.pods import in_turn, node_of
 from validation.result import Outcome, failed, passed
 from validation.tpu.claims import Usage
 from validation.tpu.counts import FIX
 from validation.tpu.hosts import shape_of, slice_of_host
-from validation.tpu.neighbours import asks_for, has_ended
 from validation.tpu.placement import judge_spread, replica_count
 
 _REPLICATED_JOB_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
@@ -108,7 +108,7 @@ def judge_training(training: Training, slice_of: Mapping[str, str], shape: Slice
         return state
     # The objects were read one after another, and a JobSet that is starting or restarting is between states.
     outcome = replace(state, cause=f"training JobSet {training.name}: {state.cause}")
-    return Waiting(f"JobSet {training.name} to settle", Patience.SILENCE, outcome)
+    return Waiting(f"JobSet {training.name} to settle", Timeout.SILENCE, outcome)
 
 
 async def check_training(probing: Probing, pool: Pool, usage: Usage) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ def check_files(paths: Sequence[Path], names: Names) -> ClusterReport:
 
 def check_listed(fleet: "Fleet", options: "Options") -> list[ClusterReport]:
     """The entry for the config's pipelines, if this run is to have one."""
-    from validation.gate import with_waivers
+    from validation.guards.gate import with_waivers
 
     settings = fleet.settings.vertex
     if not options.wants(GROUP) or not (settings.pipelines or options.only):

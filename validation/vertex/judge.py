@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from validation.result import Outcome, Verdict, failed, passed, unproven
 from validation.vertex.bindings import Chain, Source, follow, parameters_given, shown
 from validation.vertex.payload import UNKNOWN, Payload

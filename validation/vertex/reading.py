@@ -7,9 +7,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from fleet.errors import UsageError
-from fleet.files import parse_json, parse_yaml, read_text
-from fleet.limits import check_size
+from fleet.shared.errors import UsageError
+from fleet.shared.reading.files import parse_json, parse_yaml, read_text
+from fleet.shared.reading.limits import check_size
 from validation.vertex.spec import Damaged, Data, Pipeline
 
 _SPEC_KEYS = {"components", "deploymentSpec", "pipelineInfo"}

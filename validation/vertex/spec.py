@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 Data = Mapping[str, Any]
 

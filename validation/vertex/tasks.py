@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from validation.vertex.payload import CUSTOM_JOB, Payload, flag, own_way_to_a_job, read_payload
 from validation.vertex.spec import Damaged, Data, Pipeline
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from validation.result import Outcome, failed, passed, unproven
 
 _VARIABLES = ("GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN")

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 from muster.pipelines.files import MARK, read_generated
 from muster.pipelines.github.workflows import Pipeline
 

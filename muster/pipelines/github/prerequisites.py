@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clouds.programs.finding import Missing, require_cdk_project, require_pulumi_project
-from fleet.files import read_text
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Fleet
-from muster.installation import REQUIREMENTS_FILE
+from fleet.shared.reading.files import read_text
 from muster.pipelines.github import steps
 from muster.pipelines.github.workflows import Pipeline
+from muster.project.installation import REQUIREMENTS_FILE
 
 _ABSOLUTE_PATH = re.compile(r"^(?!\s*#).*\bfile:/.*|^(-e |--editable )?/.*", re.MULTILINE)
 _NAMES_MUSTER = re.compile(r"^\s*(muster\s*@|(-e\s+|--editable\s+)?(git\+|\.))", re.MULTILINE | re.IGNORECASE)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
-from fleet.overrides import OVERRIDES_KEY
-from fleet.programs import GKE_AUTH_PLUGIN
-from muster.installation import REQUIREMENTS_FILE
+from fleet.resolver.overrides import OVERRIDES_KEY
+from fleet.shared.programs import GKE_AUTH_PLUGIN
 from muster.pipelines.project import Project
+from muster.project.installation import REQUIREMENTS_FILE
 
 Step = dict[str, Any]
 

@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from fleet.names import CLOUD_PREFIX
 from fleet.systems import SLURM
-from muster.installation import REQUIREMENTS_FILE
 from muster.pipelines.github import steps
 from muster.pipelines.github.steps import Step, muster, reporting
 from muster.pipelines.project import Project
-from muster.waves import waves_of
+from muster.project.installation import REQUIREMENTS_FILE
+from muster.workflows.waves import waves_of
 from twin.systems import slurm_host
 
 Workflow = dict[str, Any]

@@ -10,8 +10,8 @@ import boto3
 from clouds.aws.eks import endpoint_of
 from clouds.kube.endpoint import Endpoint
 from stacks.aws.function.events import CLUSTER_VARIABLE, Context
-from validation import tasks
 from validation.result import ClusterReport
+from validation.tasks import catalog as tasks
 
 # For removing the probes and answering.
 _SPARE_SECONDS = 90

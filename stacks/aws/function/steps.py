@@ -11,12 +11,12 @@ from charts.steps import Chart, Release
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.waits import wait_until_accepted
-from fleet.kinds import Kind
-from fleet.text import one_line
+from fleet.shared.kinds import Kind
+from fleet.shared.text import one_line
 from stacks.aws.function import cluster, lookups, protection, upgrades
 from stacks.aws.function.events import Context, DeployStopped, Event, Resource, shortened
-from validation.gate import complaint
-from validation.upgrades import Unfinished, finish_upgrade
+from validation.guards.gate import complaint
+from validation.guards.upgrades import Unfinished, finish_upgrade
 
 # CloudFormation has turned every number into a string.
 Properties = dict[str, Any]

@@ -6,8 +6,8 @@ from typing import Any
 
 from charts.steps import KEEP
 from clouds.kube.client import APPLY, ApiError, Kube, path_of
-from fleet.kinds import CRD, Kind, Manifest
-from validation.helm import HELM_MANAGER, MANAGED_BY_HELM, RELEASE_ANNOTATION, Installed, read_release
+from clouds.kube.helm import HELM_MANAGER, MANAGED_BY_HELM, RELEASE_ANNOTATION, Installed, read_release
+from fleet.shared.kinds import CRD, Kind, Manifest
 
 _AT_ONCE = 16
 

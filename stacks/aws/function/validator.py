@@ -14,8 +14,8 @@ def handle(event: Event, context: Context) -> dict[str, Any]:
     from clouds.errors import Unreachable
     from fleet.settings.validation import ValidationSettings
     from stacks.aws.function import cluster
-    from validation.announcement import announce, opening
-    from validation.gate import stops_deploy
+    from validation.guards.announcement import announce, opening
+    from validation.guards.gate import stops_deploy
     from validation.result import Verdict
 
     if "RequestType" not in event:

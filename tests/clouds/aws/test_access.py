@@ -7,7 +7,7 @@ import pytest
 
 from clouds.aws import access, names
 from clouds.errors import Unreachable
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
 from tests.clouds.aws.fake_aws import ACCOUNT, FakeAws, Principal
 
 NAME = "muster-acme-us-east-1"

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from clouds.errors import Unreachable
 from clouds.gcp.access import API_VARIABLE, cluster_manager, cluster_path, gke_endpoint, is_absent
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
 
 CONTEXT = {"project_name": "acme", "gcp": {"project": "acme-ml", "regions": ["us-east5"]}}
 CLUSTER = resolve(CONTEXT, Path("cdk.json")).clusters[0]

@@ -9,7 +9,7 @@ import yaml
 
 from clouds.errors import Unreachable
 from clouds.kube.kubeconfig import default_files, read_kubeconfig
-from fleet.errors import UsageError
+from fleet.shared.errors import UsageError
 
 PLUGIN = f"""#!{sys.executable}
 import json, os

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from charts.plan import build_plan
-from fleet.errors import ConfigError, UsageError
-from fleet.merge import merged
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
 from fleet.settings.aws import EKS_VERSIONS
+from fleet.shared.errors import ConfigError, UsageError
+from fleet.shared.merge import merged
 from stacks.aws.limits import refuse_oversize
 from tests.stacks.aws.synthesis import ADMIN, EVERY_POOL
 

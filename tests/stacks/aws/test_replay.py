@@ -15,8 +15,8 @@ from charts.load import load_config
 from charts.plan import build_plan
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import endpoint_of
-from fleet.kinds import CONFIG_MAP, CRD, JOB, SECRET
-from fleet.merge import merged
+from fleet.shared.kinds import CONFIG_MAP, CRD, JOB, SECRET
+from fleet.shared.merge import merged
 from stacks.aws.bundle import function_bundle
 from stacks.aws.function.upgrades import prepare
 from tests.clouds.aws.fake_aws import ACCOUNT
@@ -27,8 +27,8 @@ from tests.support.stand_in_charts import write_stand_in_chart, write_stand_in_c
 from tests.support.twins import apply, eventually, get, kubectl, start_twin, write_config
 from tests.support.workloads import SLEEP
 from twin import tools
-from validation.reach import run_task
 from validation.result import Verdict
+from validation.tasks.reach import run_task
 
 pytestmark = pytest.mark.slow
 

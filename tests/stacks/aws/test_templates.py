@@ -13,11 +13,11 @@ from charts.own.validator import VALIDATOR
 from charts.plan import build_plan
 from charts.steps import Release
 from clouds.aws import names
-from fleet.merge import merged
 from fleet.names import EKS_CAPACITY_LABEL, INSTANCE_TYPE_LABEL, ZONE_LABEL
+from fleet.shared.merge import merged
 from tests.stacks.aws.replay.cloudformation import in_order, needs
 from tests.stacks.aws.synthesis import ADMIN, EVERY_POOL, PIPELINE, SUBNETS, synthesize
-from twin.nodes import planned_nodes
+from twin.cluster.nodes import planned_nodes
 
 pytestmark = pytest.mark.slow
 

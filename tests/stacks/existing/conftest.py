@@ -12,12 +12,12 @@ import yaml
 
 from charts import own
 from charts.load import load_config
-from fleet.merge import merged
+from fleet.shared.merge import merged
 from tests.support import twins
 from tests.support.pulumi_engine import Stack, add_entry_points, pulumi_environment
 from tests.support.stand_in_charts import write_stand_in_charts
 from twin import lifecycle, tools
-from validation import hooks
+from validation.tasks import hooks
 
 # No null and no empty list: the provider keeps those from 4.30 on, and the one that tests can build is older.
 AWKWARD_VALUES = {

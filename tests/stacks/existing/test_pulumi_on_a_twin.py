@@ -18,13 +18,13 @@ from charts.plan import build_plan
 from charts.record import RECORD_NAME
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import endpoint_of
-from fleet.kinds import CRD, SECRET, VALIDATING_WEBHOOKS
-from muster import teardown
+from fleet.shared.kinds import CRD, SECRET, VALIDATING_WEBHOOKS
+from muster.workflows import teardown
 from tests.support import workloads
 from tests.support.twins import apply, get, kubectl
 from twin import tools
-from validation.hooks import IGNORE_WORKLOADS, DeployStopped
-from validation.upgrades import Unfinished, finish_upgrade
+from validation.guards.upgrades import Unfinished, finish_upgrade
+from validation.tasks.hooks import IGNORE_WORKLOADS, DeployStopped
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,7 @@ from google.cloud import container_v1 as api
 from pulumi.runtime.mocks import MockMonitor
 
 from charts.rules import chart_rules
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
 from stacks.pulumi.offline import OfflineCloud, build_offline
 
 CLUSTER = "gcp:container/cluster:Cluster"

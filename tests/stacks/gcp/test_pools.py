@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from fleet.errors import ConfigError
-from fleet.machines import ACCELERATED, Cloud
-from fleet.merge import merged
-from fleet.resolve import resolve
-from fleet.tpu import listed_topologies
+from fleet.cloud import Cloud
+from fleet.resolver.resolve import resolve
+from fleet.shared.errors import ConfigError
+from fleet.shared.merge import merged
+from fleet.tables.machines import ACCELERATED
+from fleet.tables.tpu import listed_topologies
 from tests.stacks.gcp.strict_gke import NODE_POOL, Refused, build, size_limits
-from twin.nodes import planned_nodes
+from twin.cluster.nodes import planned_nodes
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from fleet.errors import ConfigError
-from fleet.merge import merged
-from fleet.resolve import resolve
+from fleet.resolver.resolve import resolve
+from fleet.shared.errors import ConfigError
+from fleet.shared.merge import merged
 
 BASE = {"project_name": "acme", "gcp": {"project": "acme-ml", "regions": ["us-east5"]}}
 V6E = {"machine_type": "ct6e-standard-4t", "zone": "us-east5-a", "topology": "4x4"}

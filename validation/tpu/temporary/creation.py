@@ -7,7 +7,7 @@ from clouds.errors import Unreachable
 from clouds.gcp.node_pools import Busy, NoAnswer, NodePools, Progress
 from fleet.model import NodeGroup, Pool
 from validation.engine.probing import Concluded, Probing
-from validation.engine.waiting import Judgement, Patience, Waiting
+from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.result import Outcome, failed, passed, unproven
 from validation.tpu.hosts import watch_hosts
 from validation.tpu.temporary.order import Order
@@ -18,7 +18,7 @@ _FIX = "Check the zone's TPU stock and the project's quota, or try another zone.
 def judge_creation(name: str, progress: Progress) -> Judgement:
     if not progress.done:
         cause = f"GKE has not finished creating pool {name}" + (f": {progress.trouble}" if progress.trouble else "")
-        return Waiting("GKE to create the pools", Patience.CAPACITY, unproven(cause, _FIX))
+        return Waiting("GKE to create the pools", Timeout.CAPACITY, unproven(cause, _FIX))
     return unproven(f"GKE could not create pool {name}: {progress.trouble}", _FIX) if progress.trouble else passed()
 
 
@@ -27,7 +27,7 @@ def judge_joined(hosts: int, pool: Pool) -> Judgement:
         return passed()
     cause = f"GKE made the pools, but {hosts} of their {pool.max_nodes} hosts joined the cluster"
     outcome = failed(cause, "Check the nodes' service account, and their way to the control plane.")
-    return Waiting("the new hosts to join", Patience.STARTING, outcome)
+    return Waiting("the new hosts to join", Timeout.STARTING, outcome)
 
 
 class Creation:
@@ -55,7 +55,7 @@ class Creation:
                     for name, operation in operations.items()
                 ]
             except (Busy, NoAnswer) as error:
-                return Waiting("the GKE API", Patience.STARTING, unproven(error.cause, error.fix))
+                return Waiting("the GKE API", Timeout.STARTING, unproven(error.cause, error.fix))
             # One pool that failed is reason enough to stop paying for the others.
             open_or_bad = sorted((state for state in states if state != passed()), key=lambda s: isinstance(s, Waiting))
             return next(iter(open_or_bad), passed())
@@ -79,7 +79,7 @@ class Creation:
             try:
                 operations.append(await asyncio.shield(call))
             except Busy as error:
-                return Waiting("other operations of GKE", Patience.CAPACITY, unproven(error.cause, error.fix))
+                return Waiting("other operations of GKE", Timeout.CAPACITY, unproven(error.cause, error.fix))
             finally:
                 # After Ctrl-C, the delete must not overtake a create that is on its way.
                 [answer] = await asyncio.gather(call, return_exceptions=True)

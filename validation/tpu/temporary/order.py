@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fleet import names
-from fleet.errors import UsageError
-from fleet.machines import Cloud
+from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool, Taint
-from fleet.pools import resolve_pool
+from fleet.resolver.pools import resolve_pool
 from fleet.rules.gcp import needs_workload_policy
 from fleet.settings.pools import Capacity, PoolSettings
+from fleet.shared.errors import UsageError
 from fleet.systems import JOBSET
 
 # Resource labels. The expiry is in seconds since 1970.

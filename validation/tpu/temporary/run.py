@@ -10,16 +10,16 @@ from charts.plan import build_plan
 from charts.record import Record
 from clouds.kube.client import Kube
 from fleet.model import Cluster
-from fleet.resolve import with_deployed
+from fleet.resolver.resolve import with_deployed
 from validation.deployed import read_record
 from validation.engine.probing import Concluded, Probe, Probing
 from validation.engine.state import Run
 from validation.engine.waiting import JOB_RAN
 from validation.options import Listener, Options
 from validation.probes.cluster import foundation
-from validation.probes.jobset import check_jobset, jobset_check_id
 from validation.result import Check, ClusterReport, Outcome, Verdict, failed
 from validation.run import RECORD, asked_for, probe
+from validation.systems.jobset.probes import check_jobset, jobset_check_id
 from validation.tpu import pool_probes
 from validation.tpu.temporary.creation import Creation
 from validation.tpu.temporary.deletion import DELETED, delete_pools
@@ -74,7 +74,7 @@ async def validate_on_temporary_pools(
     creation = Creation(order)
     probes = _probes(run.cluster, order, creation)
     # A cluster without TPU pools of its own has no namespace for their probes.
-    run.venue = replace(run.venue, tpu=run.venue.plain, turns=run.venue.plain, arrange=lambda _: probes)
+    run.targets = replace(run.targets, tpu=run.targets.plain, turns=run.targets.plain, arrange=lambda _: probes)
 
     async def delete() -> list[Check]:
         if not creation.requested:

@@ -1,0 +1,1 @@
+"""Turn the settings into a fleet. `resolve` is the way in."""

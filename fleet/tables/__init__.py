@@ -1,0 +1,1 @@
+"""Facts about the clouds and about GCO: machine types, TPU topologies, regions and keys."""

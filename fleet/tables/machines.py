@@ -1,0 +1,102 @@
+"""The machine types that a pool can have, and what one node of each offers."""
+
+from dataclasses import dataclass
+
+from fleet.cloud import Cloud
+from fleet.tables.plain_machines import aws_shapes, gcp_shapes
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    cloud: Cloud
+    cpus: int
+    memory_gib: int
+    gpus: int = 0
+    gpu_type: str = ""
+    efa_interfaces: int = 0
+    tpu_chips: int = 0
+    tpu_type: str = ""
+
+
+def _aws(name: str, cpus: int, memory_gib: int, gpus: int, gpu_type: str, efa_interfaces: int = 0) -> Machine:
+    return Machine(name, Cloud.AWS, cpus, memory_gib, gpus, gpu_type, efa_interfaces)
+
+
+def _gcp(name: str, cpus: int, memory_gib: int, gpus: int, gpu_type: str) -> Machine:
+    return Machine(name, Cloud.GCP, cpus, memory_gib, gpus, gpu_type)
+
+
+def _tpu(name: str, cpus: int, memory_gib: int, chips: int, tpu_type: str) -> Machine:
+    return Machine(name, Cloud.GCP, cpus, memory_gib, tpu_chips=chips, tpu_type=tpu_type)
+
+
+def _aws_g_family(family: str, gpu_type: str, gib_per_cpu: int, efa: tuple[int, ...]) -> list[Machine]:
+    gpus_by_size = {1: 1, 2: 1, 4: 1, 8: 1, 12: 4, 16: 1, 24: 4, 48: 8}
+    return [
+        _aws(f"{family}.{size if size > 1 else ''}xlarge", 4 * size, 4 * size * gib_per_cpu, gpus, gpu_type, interfaces)
+        for (size, gpus), interfaces in zip(gpus_by_size.items(), efa, strict=True)
+    ]
+
+
+ACCELERATED = {
+    machine.name: machine
+    for machine in (
+        _aws("g4dn.xlarge", 4, 16, 1, "t4"),
+        _aws("g4dn.2xlarge", 8, 32, 1, "t4"),
+        _aws("g4dn.4xlarge", 16, 64, 1, "t4"),
+        _aws("g4dn.8xlarge", 32, 128, 1, "t4", 1),
+        _aws("g4dn.12xlarge", 48, 192, 4, "t4", 1),
+        _aws("g4dn.16xlarge", 64, 256, 1, "t4", 1),
+        *_aws_g_family("g5", "a10g", 4, efa=(0, 0, 0, 1, 1, 1, 1, 1)),
+        *_aws_g_family("g6", "l4", 4, efa=(0, 0, 0, 1, 1, 1, 1, 1)),
+        *_aws_g_family("g6e", "l40s", 8, efa=(0, 0, 0, 1, 1, 1, 2, 4)),
+        _aws("g7e.2xlarge", 8, 64, 1, "rtx-pro-6000"),
+        _aws("g7e.4xlarge", 16, 128, 1, "rtx-pro-6000"),
+        _aws("g7e.8xlarge", 32, 256, 1, "rtx-pro-6000", 1),
+        _aws("g7e.12xlarge", 48, 512, 2, "rtx-pro-6000", 1),
+        _aws("g7e.24xlarge", 96, 1024, 4, "rtx-pro-6000", 2),
+        _aws("g7e.48xlarge", 192, 2048, 8, "rtx-pro-6000", 4),
+        _aws("p4d.24xlarge", 96, 1152, 8, "a100", 4),
+        _aws("p4de.24xlarge", 96, 1152, 8, "a100", 4),
+        _aws("p5.4xlarge", 16, 256, 1, "h100", 1),
+        _aws("p5.48xlarge", 192, 2048, 8, "h100", 32),
+        _aws("p5e.48xlarge", 192, 2048, 8, "h200", 32),
+        _aws("p5en.48xlarge", 192, 2048, 8, "h200", 16),
+        _aws("p6-b200.48xlarge", 192, 2048, 8, "b200", 8),
+        # Its first network card takes no EFA, unlike that of the others, so EFA is left out.
+        _aws("p6-b300.48xlarge", 192, 4096, 8, "b300"),
+        *(_gcp(f"g2-standard-{cpus}", cpus, 4 * cpus, 1, "nvidia-l4") for cpus in (4, 8, 12, 16, 32)),
+        *(_gcp(f"g2-standard-{24 * n}", 24 * n, 96 * n, 2 * n, "nvidia-l4") for n in (1, 2, 4)),
+        *(_gcp(f"a2-highgpu-{n}g", 12 * n, 85 * n, n, "nvidia-tesla-a100") for n in (1, 2, 4, 8)),
+        _gcp("a2-megagpu-16g", 96, 1360, 16, "nvidia-tesla-a100"),
+        *(_gcp(f"a2-ultragpu-{n}g", 12 * n, 170 * n, n, "nvidia-a100-80gb") for n in (1, 2, 4, 8)),
+        *(_gcp(f"a3-highgpu-{n}g", 26 * n, 234 * n, n, "nvidia-h100-80gb") for n in (1, 2, 4, 8)),
+        _gcp("a3-megagpu-8g", 208, 1872, 8, "nvidia-h100-mega-80gb"),
+        _gcp("a3-ultragpu-8g", 224, 2952, 8, "nvidia-h200-141gb"),
+        _gcp("a4-highgpu-8g", 224, 3968, 8, "nvidia-b200"),
+        _tpu("ct4p-hightpu-4t", 240, 407, 4, "tpu-v4-podslice"),
+        _tpu("ct5lp-hightpu-1t", 24, 48, 1, "tpu-v5-lite-podslice"),
+        _tpu("ct5lp-hightpu-4t", 112, 192, 4, "tpu-v5-lite-podslice"),
+        _tpu("ct5lp-hightpu-8t", 224, 384, 8, "tpu-v5-lite-podslice"),
+        _tpu("ct5p-hightpu-4t", 208, 448, 4, "tpu-v5p-slice"),
+        _tpu("ct6e-standard-1t", 44, 176, 1, "tpu-v6e-slice"),
+        _tpu("ct6e-standard-4t", 180, 720, 4, "tpu-v6e-slice"),
+        _tpu("ct6e-standard-8t", 180, 1440, 8, "tpu-v6e-slice"),
+        _tpu("tpu7x-standard-1t", 56, 240, 1, "tpu7x"),
+        _tpu("tpu7x-standard-4t", 224, 960, 4, "tpu7x"),
+    )
+}
+
+DEFAULT_SYSTEM_MACHINE = {Cloud.AWS: "m6i.xlarge", Cloud.GCP: "e2-standard-4", Cloud.EXISTING: "e2-standard-4"}
+PLAIN_FAMILIES = "x86 machines such as m6i.xlarge, c7i.8xlarge, r7a.4xlarge, e2-standard-4 and n2-highmem-16"
+
+MACHINES = {
+    **{name: Machine(name, Cloud.AWS, cpus, memory) for name, cpus, memory in aws_shapes()},
+    **{name: Machine(name, Cloud.GCP, cpus, memory) for name, cpus, memory in gcp_shapes()},
+    **ACCELERATED,
+}
+
+
+def find_machine(name: str) -> Machine | None:
+    return MACHINES.get(name)

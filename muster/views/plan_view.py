@@ -1,0 +1,117 @@
+"""A fleet's plan, for people and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from charts.plan import build_plan, outline
+from charts.steps import Release, Step
+from fleet.model import Cluster, Fleet, Pool, Team
+from muster.commands.options import nothing_to_collect
+from muster.views.terminal import columns
+
+if TYPE_CHECKING:
+    from muster.workflows.changes import Changes
+
+
+def plan_lines(cluster: Cluster) -> Iterator[str]:
+    yield f"{cluster.name}  ({cluster.cloud}, {cluster.region}, Kubernetes {cluster.kubernetes_version})"
+    sections = {
+        "systems": [(key, "on" if choice.enabled else "off", choice.source) for key, choice in cluster.systems.items()],
+        "pools": [(pool.name, pool.machine.name, _describe_size(pool)) for pool in cluster.pools],
+        "teams": [(team.name, team.scheduler, _describe_quota(team)) for team in cluster.teams],
+        "releases": [(release.name, release.version, f"in {release.namespace}") for release in outline(cluster)],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield f"  {title}"
+            yield from columns(rows, indent="    ")
+
+
+def change_lines(changes: "Changes") -> Iterator[str]:
+    """What ends work or deletes something is in capitals."""
+    losses = 0
+    for name, found in changes.items():
+        yield name if found else f"{name}: no change"
+        rows = []
+        for change in found:
+            losses += change.is_loss
+            action = change.action.upper() if change.is_loss else change.action
+            rows.append((action, f"{change.kind} {change.name}", change.detail))
+        yield from columns(rows, indent="  ")
+    yield ""
+    yield f"Changes: {sum(map(len, changes.values()))}. Of these, {losses} would replace or remove something."
+
+
+@nothing_to_collect()
+def plan_document(fleet: Fleet, clusters: Sequence[Cluster], changes: "Changes | None" = None) -> dict[str, Any]:
+    listed = [{"cluster": name, **vars(change)} for name, found in (changes or {}).items() for change in found]
+    return {
+        "schema": 1,
+        "clusters": [_cluster_document(cluster) for cluster in clusters],
+        "waves": fleet.waves,
+        "warnings": fleet.warnings,
+        **({} if changes is None else {"changes": listed}),
+    }
+
+
+def _describe_size(pool: Pool) -> str:
+    settings = pool.settings
+    if pool.slice:
+        size = (
+            f"{settings.min_slices} to {settings.slices} slices of {pool.slice.topology}, {pool.slice.hosts} hosts each"
+        )
+    else:
+        size = f"{pool.min_nodes} to {pool.max_nodes} nodes"
+    return f"{size}, {settings.capacity}{', for Slurm' if pool.for_slurm else ''}"
+
+
+def _describe_quota(team: Team) -> str:
+    amounts = [f"{name} {amount}" for name, amount in {**team.accelerators, **team.limits}.items()]
+    flags = [flag for flag, holds in (("borrows", team.borrow), ("paused", team.paused)) if holds]
+    return ", ".join([*(amounts or ["no accelerators"]), *flags])
+
+
+def _cluster_document(cluster: Cluster) -> dict[str, Any]:
+    plan = build_plan(cluster)
+    return {
+        "name": cluster.name,
+        "cloud": cluster.cloud,
+        "region": cluster.region,
+        "kubernetes_version": cluster.kubernetes_version,
+        "helm": {key: {"enabled": choice.enabled, "source": choice.source} for key, choice in cluster.systems.items()},
+        "pools": [_pool_document(pool) for pool in cluster.pools],
+        "teams": [
+            {"name": team.name, "scheduler": team.scheduler, "quota": {**team.accelerators, **team.limits}}
+            for team in cluster.teams
+        ],
+        "releases": [
+            {
+                "name": release.name,
+                "namespace": release.namespace,
+                "chart": release.chart.name,
+                "repository": release.chart.repository,
+                "version": release.version,
+                "cloud_only": release.cloud_only,
+                "values": release.values,
+            }
+            for release in plan.releases
+        ],
+        "steps": [_describe_step(step) for step in plan.steps],
+    }
+
+
+def _pool_document(pool: Pool) -> dict[str, Any]:
+    shape = pool.slice and {**vars(pool.slice), "slices": len(pool.groups)}
+    return {
+        "name": pool.name,
+        "machine_type": pool.machine.name,
+        "capacity": pool.settings.capacity,
+        "min_nodes": pool.min_nodes,
+        "max_nodes": pool.max_nodes,
+        "selector": pool.selector,
+        "tpu": shape,
+    }
+
+
+def _describe_step(step: Step) -> dict[str, str]:
+    return {"action": "release" if isinstance(step, Release) else "wait-for-webhook", "name": step.name}

@@ -1,0 +1,63 @@
+"""A report as plain lines."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from fleet.shared.text import one_line
+from validation.reports import digest
+from validation.reports.redaction import redact, redacted, redacted_check
+from validation.result import Check, Report
+
+
+def safe(text: str) -> str:
+    """Words from a cluster, a config or a user's file, fit for a terminal and for a CI system's log."""
+    return one_line(redact(text))
+
+
+def check_line(cluster: str, check: Check) -> str:
+    check = redacted_check(check)
+    said = f"blocked by {check.blocked_by}" if check.blocked_by else check.cause or " ".join(check.evidence[-1:])
+    waived = " (waived)" if check.waiver else ""
+    return f"{check.verdict}{waived}".ljust(8) + " " + one_line(f"{cluster} {check.id}: {said}")
+
+
+def summary_lines(report: Report) -> Iterator[str]:
+    """Each root cause once, with its evidence and fix; then what was left out; then the verdict."""
+    report = redacted(report)
+    for problem in digest.problems(report):
+        check = problem.check
+        yield from ("", one_line(f"{check.verdict.upper()} {', '.join(problem.clusters)} {check.id}"))
+        rows = [
+            ("cause", check.cause),
+            *(("saw", line) for line in check.evidence),
+            ("fix", check.fix),
+            ("blocks", ", ".join(other.id for other in problem.blocked)),
+            ("waived", check.waiver),
+        ]
+        yield from (f"  {title:<7}{one_line(text)}" for title, text in rows if text)
+
+    if harmless := digest.harmless_findings(report):
+        yield from ("", "Not drift:", *(line for cluster, check in harmless for line in _finding_lines(cluster, check)))
+    sections = {
+        "Warnings": [f"{', '.join(each.checks)}: {each.text}" for each in digest.warnings(report)],
+        "Skipped": [f"{each.text}. {each.fix}" for each in digest.skips(report)],
+        "Not covered": [each.text for each in digest.gaps(report)],
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield from ("", f"{title}:", *(f"  - {one_line(line)}" for line in lines))
+
+    counts = ", ".join(f"{count} {name}" for name, count in report.counts.items() if count)
+    yield ""
+    yield f"{report.verdict.upper()}: {counts or 'no check ran'}; {digest.scope(report)} in {report.seconds:.1f} s"
+
+
+def _finding_lines(cluster: str, check: Check) -> Iterator[str]:
+    for kind, findings in digest.findings_of(check).items():
+        first, second = map(str.lower, digest.FINDING_SIDES[kind])
+        for fix, alike in groupby(findings, lambda finding: finding.fix):
+            for each in alike:
+                subject = f"{each.object} {each.field}".rstrip()
+                values = f"{first} {each.expected or 'nothing'}, {second} {each.live or 'nothing'}"
+                yield f"  - {one_line(f'{cluster} {kind}: {subject}: {values}')}"
+            yield f"    fix: {one_line(fix)}"

@@ -1,0 +1,182 @@
+"""What differs between two configs, cluster by cluster, and which of it destroys something."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from charts.plan import upstream_steps
+from charts.steps import Release
+from charts.versions import minor
+from clouds.aws.names import node_group
+from fleet.cloud import Cloud
+from fleet.model import Cluster, Fleet, Pool
+
+# Top-level settings that show in a cluster's pools, teams and releases, or are compared by themselves.
+_SHOWN_ELSEWHERE = {
+    *("project_name", "deployment_regions", "existing_clusters", "kubernetes_version", "kubernetes_version_regions"),
+    *("helm", "helm_regions", "helm_enabled_overrides", "system_pool", "node_pools", "teams"),
+}
+# GKE makes every node of a pool anew for a change in one of these.
+_FIXED_ON_GKE = {"machine_type", "zone", "capacity", "reservation", "topology", "disk_gib"}
+
+
+class Action(StrEnum):
+    ADD = "add"
+    CHANGE = "change"
+    REPLACE = "replace"
+    REMOVE = "remove"
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Action
+    # "cluster", "pool", "team", "release" or "setting"
+    kind: str
+    name: str
+    detail: str = ""
+
+    @property
+    def is_loss(self) -> bool:
+        return self.action in (Action.REPLACE, Action.REMOVE)
+
+
+Changes = dict[str, list[Change]]
+
+
+def compare(old: Fleet, new: Fleet, wanted: Sequence[str] | None = None) -> Changes:
+    """By the name of the cluster. Clusters are matched by their place, since a new project_name renames them."""
+    before = {(cluster.cloud, cluster.region): cluster for cluster in old.clusters}
+    changes = {}
+    for cluster in new.clusters:
+        previous = before.pop((cluster.cloud, cluster.region), None)
+        added = [Change(Action.ADD, "cluster", cluster.name)]
+        changes[cluster.name] = list(_cluster(previous, cluster)) if previous else added
+    for cluster in before.values():
+        detail = "a deploy leaves it standing; destroy it with the old config"
+        changes.setdefault(cluster.name, []).append(Change(Action.REMOVE, "cluster", cluster.name, detail))
+    return {name: found for name, found in changes.items() if not wanted or name in wanted}
+
+
+def _cluster(old: Cluster, new: Cluster) -> Iterator[Change]:
+    foundation = differences(_foundation(old), _foundation(new))
+    if None in (old.settings.aws.account, new.settings.aws.account):
+        # Naming the account for the first time moves nothing.
+        foundation.pop("aws.account", None)
+    if foundation:
+        yield Change(Action.REPLACE, "cluster", new.name, _describe(foundation))
+        return
+    if old.kubernetes_version != new.kubernetes_version:
+        step = minor(new.kubernetes_version)[1] - minor(old.kubernetes_version)[1]
+        refused = step != 1 and new.cloud != Cloud.EXISTING
+        note = "; the cloud refuses this, since it moves up by one minor version at a time" if refused else ""
+        detail = f"Kubernetes {old.kubernetes_version} -> {new.kubernetes_version}{note}"
+        yield Change(Action.CHANGE, "cluster", new.name, detail)
+    yield from _pools(old, new)
+    yield from _teams(old, new)
+    yield from _releases(old, new)
+    for path, text in differences(_other_settings(old), _other_settings(new)).items():
+        yield Change(Action.CHANGE, "setting", path, text)
+
+
+def _foundation(cluster: Cluster) -> dict[str, Any]:
+    """What a cluster cannot change without becoming another."""
+    settings = cluster.settings
+    if cluster.cloud == Cloud.AWS:
+        network = settings.aws.network(cluster.region)
+        vpc = {"vpc_id": network.vpc_id, "cidr": None if network.vpc_id else network.cidr}
+        place = {"networks": {cluster.region: {**vpc, "zones": network.zones_in(cluster.region)}}}
+        return {"project_name": settings.project_name, "aws": place | {"account": settings.aws.account}}
+    if cluster.cloud == Cloud.GCP and settings.gcp:
+        return {"project_name": settings.project_name, "gcp": settings.gcp.model_dump(include={"project", "network"})}
+    # An existing cluster is known by its name. Another context is only another way to it.
+    return {}
+
+
+def _other_settings(cluster: Cluster) -> dict[str, Any]:
+    settings = cluster.settings.model_dump(mode="json", exclude=_SHOWN_ELSEWHERE)
+    for cloud in {Cloud.AWS, Cloud.GCP} - {cluster.cloud}:
+        del settings[cloud]
+    if cluster.cloud == Cloud.AWS:
+        settings["aws"]["networks"] = {cluster.region: cluster.settings.aws.network(cluster.region).model_dump()}
+    elif cluster.cloud == Cloud.GCP:
+        del settings["gcp"]["regions"]
+    else:
+        settings["existing_clusters"] = {cluster.name: cluster.existing.model_dump()}
+    return settings
+
+
+def _pools(old: Cluster, new: Cluster) -> Iterator[Change]:
+    before = {pool.name: pool for pool in old.pools}
+    ours = new.cloud != Cloud.EXISTING
+    for pool in new.pools:
+        previous = before.pop(pool.name, None)
+        if previous is None:
+            yield Change(Action.ADD, "pool", pool.name, pool.machine.name)
+            continue
+        changed = differences(_pool_facts(previous), _pool_facts(pool))
+        if new.cloud == Cloud.AWS:
+            replaced = node_group(old, previous) != node_group(new, pool)
+        else:
+            replaced = ours and not _FIXED_ON_GKE.isdisjoint(changed)
+        if replaced:
+            cause = _describe(changed) or "its tags or subnets change"
+            yield Change(Action.REPLACE, "pool", pool.name, f"{cause}; work on its nodes ends")
+        elif ours and (dropped := previous.groups[len(pool.groups) :]):
+            names = ", ".join(group.name for group in dropped)
+            yield Change(Action.REMOVE, "pool", pool.name, f"{_describe(changed)}; work on {names} ends")
+        elif changed:
+            yield Change(Action.CHANGE, "pool", pool.name, _describe(changed))
+    for name in before:
+        yield Change(Action.REMOVE, "pool", name, "work on its nodes ends" if ours else "its nodes stay")
+
+
+def _pool_facts(pool: Pool) -> dict[str, Any]:
+    sizes = {} if pool.slice else {"max": pool.max_nodes}
+    settings = pool.settings.model_dump(mode="json", exclude={"regions"})
+    return {**settings, **sizes, "disk_gib": pool.disk_gib, "for_slurm": pool.for_slurm}
+
+
+def _teams(old: Cluster, new: Cluster) -> Iterator[Change]:
+    before = {team.name: vars(team) for team in old.teams}
+    for team in new.teams:
+        if team.name not in before:
+            yield Change(Action.ADD, "team", team.name, f"in {team.scheduler}")
+        elif changed := differences(before.pop(team.name), vars(team)):
+            yield Change(Action.CHANGE, "team", team.name, _describe(changed))
+    for name in before:
+        yield Change(Action.REMOVE, "team", name, "its queue and access go; its namespace stays")
+
+
+def _releases(old: Cluster, new: Cluster) -> Iterator[Change]:
+    before = {step.name: step for step in upstream_steps(old) if isinstance(step, Release)}
+    for release in (step for step in upstream_steps(new) if isinstance(step, Release)):
+        previous = before.pop(release.name, None)
+        if previous is None:
+            yield Change(Action.ADD, "release", release.name, release.version)
+            continue
+        details = [f"{previous.version} -> {release.version}"] if previous.version != release.version else []
+        # Only the paths, since a value may be a password or a whole file.
+        if values := differences(previous.values, release.values):
+            details.append(f"values {', '.join(values)}")
+        if details:
+            yield Change(Action.CHANGE, "release", release.name, "; ".join(details))
+    for release in before.values():
+        yield Change(Action.REMOVE, "release", release.name, "it is uninstalled, with every object of its CRDs")
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Each path whose value differs, with both values."""
+    found: dict[str, str] = {}
+    for key in {**old, **new}:
+        first, second = old.get(key), new.get(key)
+        if isinstance(first, Mapping) and isinstance(second, Mapping):
+            found |= differences(first, second, f"{prefix}{key}.")
+        elif first != second:
+            found[prefix + key] = " -> ".join(json.dumps(each, ensure_ascii=False) for each in (first, second))
+    return found
+
+
+def _describe(changed: Mapping[str, str]) -> str:
+    return ", ".join(f"{path} {text}" for path, text in changed.items())

@@ -1,0 +1,146 @@
+"""What the commands that end in a verdict share: progress, signals, the report and the exit code."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from clouds.kube.endpoint import Endpoint
+from clouds.kube.kubeconfig import endpoint_of
+from fleet.model import Cluster, Fleet
+from fleet.shared.errors import UsageError
+from muster.views.finishing import finish
+from muster.views.report_view import check_line, safe, summary_lines
+from muster.views.terminal import progress, say
+from validation import vertex
+from validation.options import Listener, Options
+from validation.result import Check, ClusterReport, Report
+from validation.tasks.reach import run_task
+
+
+@dataclass(frozen=True)
+class Display:
+    listener: Listener
+    # Takes a cluster's final report, which can hold checks that the listener never heard of.
+    complete: Callable[[ClusterReport], None]
+
+
+Work = Callable[[Listener], Awaitable[Sequence[ClusterReport]]]
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Ctrl-C, a cancelled CI job and a closed terminal. `nohup` still holds."""
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hang_up]
+
+
+def run_checks(work: Work, options: Options, *, as_json: bool, settled: Sequence[ClusterReport] = ()) -> Report:
+    """Run the work under a live table or plain lines. A signal sets `options.stop`, so that it can clean up."""
+    began = time.monotonic()
+
+    async def stoppable(listener: Listener) -> Sequence[ClusterReport]:
+        for number in stop_signals():
+            asyncio.get_running_loop().add_signal_handler(number, _stop, options.stop)
+        return await work(listener)
+
+    with _display(as_json) as display:
+        reports = [*asyncio.run(stoppable(display.listener)), *settled]
+        for report in reports:
+            display.complete(report)
+    return Report(tuple(reports), round(time.monotonic() - began, 2))
+
+
+def conclude(report: Report, *, as_json: bool, report_dir: Path | None = None) -> NoReturn:
+    finish(report, summary_lines(report), as_json=as_json, report_dir=report_dir)
+
+
+def check_pipelines(fleet: Fleet, options: Options, *, as_json: bool, report_dir: Path | None) -> list[ClusterReport]:
+    """Check the Vertex pipelines before anything is touched. If only that was asked, the command ends here."""
+
+    async def no_cluster(_: Listener) -> Sequence[ClusterReport]:
+        return ()
+
+    try:
+        pipelines = vertex.check_listed(fleet, options)
+    except UsageError as error:
+        raise UsageError(safe(f"vertex: {error}")) from None
+    if options.only == {vertex.GROUP}:
+        report = run_checks(no_cluster, options, as_json=as_json, settled=pipelines)
+        conclude(report, as_json=as_json, report_dir=report_dir)
+    return pipelines
+
+
+def on_every_cluster(task: str, fleet: Fleet, clusters: Sequence[Cluster], options: Options, *, twin: bool) -> Work:
+    endpoints = [twin_endpoint(fleet, cluster) if twin else None for cluster in clusters]
+
+    async def work(listener: Listener) -> Sequence[ClusterReport]:
+        pairs = zip(clusters, endpoints, strict=True)
+        return await asyncio.gather(*(run_task(task, fleet, each, options, listener, at) for each, at in pairs))
+
+    return work
+
+
+def select_clusters(fleet: Fleet, names: Sequence[str] | None, *, twin: bool) -> Sequence[Cluster]:
+    """With `--twin` and no `--cluster`, the clusters whose twins were started."""
+    if names or not twin:
+        return fleet.select(names)
+    from twin import registry
+
+    started = {each.name for each in registry.known(fleet.path)}
+    if not any(registry.find(fleet.path, cluster.name) for cluster in fleet.clusters):
+        raise UsageError("No twin of this config is running. Start one with: muster twin up")
+    for cluster in fleet.clusters:
+        if cluster.name not in started:
+            progress(f"{cluster.name} has no twin, and is left out.")
+    return [cluster for cluster in fleet.clusters if cluster.name in started]
+
+
+def twin_endpoint(fleet: Fleet, cluster: Cluster) -> Endpoint:
+    from twin import registry
+
+    twin = registry.find(fleet.path, cluster.name)
+    if twin is None:
+        raise UsageError(
+            f"No twin of {cluster.name} is running. Start it with: muster twin up --cluster {cluster.name}"
+        )
+    return endpoint_of(twin.kubeconfig)
+
+
+def _stop(stop: asyncio.Event) -> None:
+    if stop.is_set():
+        progress("Stopped at once. The next run, or `muster clean`, removes what is left.")
+        os._exit(3)
+    stop.set()
+    progress("Stopping and cleaning up. Interrupt again to stop at once.")
+
+
+@contextmanager
+def _display(as_json: bool) -> Iterator[Display]:
+    if (sys.stderr if as_json else sys.stdout).isatty():
+        from muster.views.live_table import live_table
+
+        with live_table(on_stderr=as_json) as table:
+            yield Display(table.listener, table.complete)
+        return
+
+    shown: set[tuple[str, str]] = set()
+
+    def show(cluster: str, check: Check) -> None:
+        if (cluster, check.id) not in shown:
+            shown.add((cluster, check.id))
+            (progress if as_json else say)(check_line(cluster, check))
+
+    def complete(report: ClusterReport) -> None:
+        for check in report.checks:
+            show(report.name, check)
+
+    def waiting(cluster: str, check_id: str, note: str) -> None:
+        progress(safe(f"waiting {cluster} {check_id}: {note}"))
+
+    yield Display(Listener(waiting=waiting, finished=show), complete)

@@ -1,0 +1,86 @@
+"""The workflows around drift: reading it, repairing it, and looking for what would stop a deploy."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fleet.model import Cluster, Fleet
+from fleet.shared.errors import UsageError
+from muster.views.terminal import agrees, progress, warn
+from muster.workflows.checking import run_checks, twin_endpoint
+from validation.drift.findings import Finding, findings_of, repair_command
+from validation.options import Options
+from validation.result import ClusterReport, Report, Verdict
+from validation.tasks.fleet_drift import ask, survey
+
+_MOST_LINES = 30
+
+
+class Drifting:
+    def __init__(self, fleet: Fleet, clusters: Sequence[Cluster], *, twin: bool, fail_on_pending: bool) -> None:
+        self._fleet, self._clusters, self._fail_on_pending = fleet, clusters, fail_on_pending
+        self._twins = {cluster.name: twin_endpoint(fleet, cluster) for cluster in clusters} if twin else {}
+        self._stopped = False
+
+    def read(self, *, as_json: bool) -> Report:
+        options = Options()
+
+        async def work(_: object) -> list[ClusterReport]:
+            return await survey(
+                self._fleet, self._clusters, options, self._twins, fail_on_pending=self._fail_on_pending
+            )
+
+        report = run_checks(work, options, as_json=as_json)
+        self._stopped = options.stop.is_set()
+        return report
+
+    def repair(self, *, yes: bool, as_json: bool) -> Report:
+        """Show what can be restored, ask, restore it, and read the drift again."""
+        before = self.read(as_json=True)
+        if self._stopped:
+            return before
+        chosen = {
+            cluster.name: found
+            for cluster, report in zip(self._clusters, before.clusters, strict=True)
+            if (found := _repairable(cluster, report))
+        }
+        if not chosen:
+            progress("There is nothing that a repair could restore.")
+            return before
+        for name, findings in chosen.items():
+            for finding in findings:
+                action = "delete" if finding.expected is None and not finding.field else "restore"
+                progress(f"{name}: would {action} {finding.words}")
+        if not yes and not agrees("Go on?"):
+            raise UsageError("Nothing was changed. Answer yes, or pass --yes where nobody can be asked.")
+
+        options = Options()
+
+        async def one(name: str) -> ClusterReport:
+            approved = replace(options, approved=sorted({finding.object for finding in chosen[name]}))
+            return await ask("repair", self._fleet, self._fleet.cluster(name), approved, self._twins.get(name))
+
+        async def work(_: object) -> list[ClusterReport]:
+            return await asyncio.gather(*map(one, chosen))
+
+        repairs = {each.name: each.checks for each in run_checks(work, options, as_json=as_json).clusters}
+        after = self.read(as_json=as_json)
+        clusters = (replace(each, checks=(*repairs.get(each.name, ()), *each.checks)) for each in after.clusters)
+        return replace(after, clusters=tuple(clusters))
+
+
+def field_conflicts(fleet: Fleet, cluster: Cluster) -> str | None:
+    """Why Helm would fail this cluster's upgrade. One that cannot be asked, as before its first deploy, may go on."""
+    for check in asyncio.run(ask("conflicts", fleet, cluster, Options(), None)).checks:
+        if check.verdict == Verdict.FAILED and findings_of(check):
+            return f"{check.cause}. {check.fix}"
+        if check.verdict.is_bad:
+            progress(f"{cluster.name}: not checked for hand edits: {check.cause}")
+        for finding in findings_of(check)[:_MOST_LINES]:
+            warn(f"{cluster.name}: a deploy may leave this edit in place: {finding.words}. {finding.fix}")
+    return None
+
+
+def _repairable(cluster: Cluster, report: ClusterReport) -> list[Finding]:
+    fix = repair_command(cluster)
+    return [finding for check in report.checks for finding in findings_of(check) if finding.fix.startswith(fix)]

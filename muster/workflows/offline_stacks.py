@@ -1,0 +1,70 @@
+"""Build the CDK and Pulumi stacks without a cloud, to see that they build."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fleet.cloud import Cloud
+from fleet.model import Cluster, Fleet
+from validation.result import Check, Outcome, failed, passed
+
+STACK = "cluster.stack"
+
+
+async def build_stacks(fleet: Fleet, clusters: Sequence[Cluster], folder: Path, node: Path | None) -> dict[str, Check]:
+    """One check for each cluster. Each tool runs in a process of its own, since its SDK is large."""
+    checks: dict[str, Check] = {}
+    for tool, module, own, more in (
+        (
+            "CDK",
+            "stacks.aws",
+            [each for each in clusters if each.cloud == Cloud.AWS],
+            ["--out", str(folder / "cdk.out")],
+        ),
+        ("Pulumi", "stacks.pulumi", [each for each in clusters if each.cloud != Cloud.AWS], []),
+    ):
+        if own:
+            began = time.monotonic()
+            outcomes = await _build(tool, [module, *more, *_arguments(fleet, own)], [each.name for each in own], node)
+            seconds = round(time.monotonic() - began, 2)
+            checks |= {name: Check.of(STACK, outcome, seconds=seconds) for name, outcome in outcomes.items()}
+    return checks
+
+
+def _arguments(fleet: Fleet, clusters: Sequence[Cluster]) -> list[str]:
+    overrides = [] if fleet.overrides is None else [f"--overrides={','.join(sorted(fleet.overrides))}"]
+    return [f"--config={fleet.path}", *overrides, *(f"--cluster={cluster.name}" for cluster in clusters)]
+
+
+async def _build(tool: str, arguments: Sequence[str], names: Sequence[str], node: Path | None) -> dict[str, Outcome]:
+    path = os.pathsep.join([*([str(node.parent)] if node else []), os.environ.get("PATH", "")])
+    # -P keeps a `stacks` folder of the user's own from standing in for ours.
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", *arguments),
+        env={**os.environ, "PATH": path},
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        process_group=0,
+    )
+    try:
+        output, errors = await process.communicate()
+    finally:
+        # CDK's Node.js process is in the same group.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()
+    if process.returncode:
+        said = errors.decode(errors="replace").strip().splitlines()[-8:]
+        cause = f"the {tool} stack does not build: {said[-1] if said else f'exit code {process.returncode}'}"
+        return dict.fromkeys(names, failed(cause, "Correct what it names.", *said))
+    counts = json.loads(output)
+    return {
+        name: passed(f"{tool} built its {counts[name]} resources offline; none was sent to a cloud") for name in names
+    }

@@ -1,0 +1,50 @@
+"""What has to be known before clusters are destroyed."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fleet.model import Cluster, Fleet
+from fleet.shared.errors import UsageError
+from validation.guards.removal import VOLUMES_CHECK
+from validation.result import ClusterReport, Verdict, overall
+from validation.tasks.reach import run_task
+
+
+@dataclass(frozen=True)
+class Inspection:
+    name: str
+    # Whether the cluster is idle. Unproven where it could not be asked.
+    verdict: Verdict
+    objection: str | None
+    # None where they could not be read.
+    volumes: tuple[str, ...] | None
+
+
+def refuse_protected(fleet: Fleet, clusters: Sequence[Cluster]) -> None:
+    if fleet.settings.deletion_protection:
+        raise UsageError(
+            f"Deletion protection is on for {', '.join(cluster.name for cluster in clusters)}. "
+            'Set "deletion_protection": false. For EKS and GKE clusters, deploy that before you destroy them.'
+        )
+
+
+def inspect(fleet: Fleet, clusters: Sequence[Cluster]) -> list[Inspection]:
+    async def ask_all() -> list[ClusterReport]:
+        return await asyncio.gather(*(run_task("workloads", fleet, cluster) for cluster in clusters))
+
+    return [judge(report) for report in asyncio.run(ask_all())]
+
+
+def judge(report: ClusterReport) -> Inspection:
+    checks = [check for check in report.checks if check.id != VOLUMES_CHECK]
+    listed = (check for check in report.checks if check.id == VOLUMES_CHECK and check.verdict == Verdict.PASSED)
+    verdict = overall(checks)
+    causes = " ".join(f"{check.cause}. {check.fix}" for check in checks if check.verdict.is_bad)
+    objection = None if verdict == Verdict.PASSED else causes or "it is not known whether work is running."
+    return Inspection(report.name, verdict, objection, next((check.evidence for check in listed), None))
+
+
+def still_busy(fleet: Fleet, cluster: Cluster) -> str | None:
+    """Work may have arrived while the question stood, or while an earlier wave ran."""
+    return inspect(fleet, [cluster])[0].objection

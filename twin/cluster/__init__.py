@@ -1,0 +1,1 @@
+"""The bare cluster of a twin: its control plane, certificates and nodes."""

@@ -1,0 +1,1 @@
+"""What stops or gates a deploy."""

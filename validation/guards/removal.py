@@ -1,0 +1,199 @@
+"""What a deploy or a destroy would take away from users.
+
+Uninstalling a chart deletes its CRDs with every object in them, or strands the pods that name its scheduler.
+"""
+
+import re
+from collections.abc import Awaitable, Sequence
+
+from charts import slurm, trainer, volcano
+from charts.catalog import BY_KEY
+from charts.own.teams import SCHEDULER_LABEL
+from charts.record import Record
+from charts.versions import minor
+from clouds.errors import Unreachable
+from clouds.kube.client import ApiError, Kube
+from clouds.kube.helm import DamagedRelease, read_release
+from clouds.kube.objects import UNFINISHED_PODS
+from fleet.cloud import Cloud
+from fleet.model import Cluster
+from fleet.shared.kinds import JOB, NAMESPACE, PERSISTENT_VOLUME, POD, Manifest
+from fleet.shared.text import some
+from fleet.systems import SLURM, TRAINER
+from validation.guards.user_objects import (
+    Deployed,
+    assume_everything,
+    busy_slurm_workers,
+    is_finished,
+    name_wholes,
+    owners,
+    read_deployed,
+    users_objects,
+)
+from validation.result import Check, Outcome, Verdict, failed, passed, unproven
+
+REMOVAL_CHECK = "release.removal"
+WORKLOADS_CHECK = "release.workloads"
+VOLUMES_CHECK = "release.volumes"
+
+# From this version on, Trainer's CRDs are among its templates, so Helm deletes them on the way to an earlier one.
+_TRAINER_OWNS_CRDS = (2, 3)
+_NAMED_IN_CAUSE = 5
+_NAMED_IN_EVIDENCE = 100
+# Workload kinds whose objects are never under way themselves.
+_PASSIVE = (volcano.POD_GROUP, volcano.JOB_TEMPLATE, volcano.VOLCANO_CRON_JOB)
+_CLOUD_NAMESPACES = re.compile(r"kube-(system|public|node-lease)|(gke|gmp)-.*|amazon-(cloudwatch|guardduty)")
+
+
+async def check_removal(kube: Kube, cluster: Cluster) -> list[Check]:
+    """Whether deploying `cluster` would uninstall a system that users still have objects of."""
+    try:
+        deployed = await read_deployed(kube, cluster)
+    except (ApiError, Unreachable) as error:
+        return [Check.of(REMOVAL_CHECK, _unreadable("the deploy record", error))]
+    if deployed is None:
+        return [Check.of(REMOVAL_CHECK, passed("nothing is deployed yet, so nothing would be uninstalled"))]
+    checks = [
+        await _checked(f"{REMOVAL_CHECK}.{key}", f"the objects of {key}", weigh_removal(kube, cluster, deployed, key))
+        for key in _leaving(cluster, deployed)
+    ]
+    if cluster.enabled(TRAINER) and minor(trainer.PIN.version_in(cluster)) < _TRAINER_OWNS_CRDS:
+        judging = _trainer_downgrade(kube, cluster, deployed)
+        checks.append(await _checked(f"{REMOVAL_CHECK}.{TRAINER}", f"the objects of {TRAINER}", judging))
+    return checks or [Check.of(REMOVAL_CHECK, passed("every system of the last deploy stays on"))]
+
+
+async def check_workloads(kube: Kube, cluster: Cluster) -> list[Check]:
+    """Whether `cluster` can be destroyed without ending users' work, and which volumes would be left."""
+    try:
+        deployed = await read_deployed(kube, cluster) or assume_everything(cluster)
+    except (ApiError, Unreachable) as error:
+        return [Check.of(WORKLOADS_CHECK, _unreadable("the deploy record", error))]
+    if deployed.record.cluster != cluster.name:
+        cause = f"the cluster at {kube.server} was deployed as {deployed.record.cluster}, not as {cluster.name}"
+        return [Check.of(WORKLOADS_CHECK, failed(cause, "Correct the kubeconfig context."))]
+    return [
+        await _checked(WORKLOADS_CHECK, "the workloads", _workloads(kube, cluster, deployed)),
+        await _checked(VOLUMES_CHECK, "the volumes", _volumes(kube, cluster, deployed)),
+    ]
+
+
+def _leaving(cluster: Cluster, deployed: Deployed) -> list[str]:
+    return [key for key in deployed.record.systems if key not in cluster.systems or not cluster.enabled(key)]
+
+
+async def _trainer_downgrade(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
+    """Helm is asked, since after a failed deploy the record names a version that was never installed."""
+    installed = await read_release(kube, trainer.PIN.release, trainer.PIN.namespace)
+    if installed is None or minor(installed.version) < _TRAINER_OWNS_CRDS:
+        return passed(f"{TRAINER} keeps its CRDs")
+    if cluster.systems[TRAINER].allow_removal:
+        return passed(f"helm.{TRAINER}.allow_removal lets a downgrade delete whatever users have in {TRAINER}")
+    system = trainer.SYSTEM
+    names = name_wholes(await users_objects(kube, deployed, system, (*system.workloads, *system.resources)))
+    if not names:
+        return passed(f"the downgrade would delete the CRDs of {TRAINER}, and users have no object of it")
+    versions = f"from {installed.version} to {trainer.PIN.version_in(cluster)}"
+    cause = f"taking {TRAINER} {versions} would delete its CRDs, and users have {some(names, _NAMED_IN_CAUSE)}"
+    fix = f"Keep the version, delete these first, or set helm.{TRAINER}.allow_removal to true."
+    return failed(cause, fix, *names[:_NAMED_IN_EVIDENCE])
+
+
+async def weigh_removal(kube: Kube, cluster: Cluster, deployed: Deployed, key: str) -> Outcome:
+    """Whether the system `key`, which is among those `deployed`, may be uninstalled."""
+    if key not in BY_KEY:
+        return unproven(f"{key} was deployed by a Muster that knows it, and this one does not", "Use that Muster.")
+    if cluster.systems[key].allow_removal:
+        return passed(f"helm.{key}.allow_removal lets {key} be uninstalled with whatever users have in it")
+    system = BY_KEY[key]
+    found = await users_objects(kube, deployed, system, (*system.workloads, *system.resources))
+    # The JobSet of a TrainJob goes with it, and so falls under Trainer's check when both are removed.
+    leaving = (BY_KEY[other] for other in _leaving(cluster, deployed) if other != key and other in BY_KEY)
+    wholes = [kind for other in leaving for kind in other.workloads]
+    found = [item for item in found if not any(kind.describes(owner) for owner in owners(item) for kind in wholes)]
+    names = name_wholes(found) + (await busy_slurm_workers(kube) if key == SLURM else [])
+    outcome = judge_removal(key, deployed, names)
+    if outcome.verdict == Verdict.FAILED and not deployed.certain:
+        cause = f"the deploy record is missing or damaged. If Muster installed {key}, {outcome.cause}"
+        return unproven(cause, outcome.fix, *outcome.evidence)
+    return outcome
+
+
+def judge_removal(key: str, deployed: Deployed, names: Sequence[str]) -> Outcome:
+    keep = f"To keep it, turn it on in cdk.json or pass helm_enabled_overrides={key}."
+    allow = f"set helm.{key}.allow_removal to true."
+    if names:
+        was_on = f" (it was on by {deployed.record.systems[key]})" if deployed.certain else ""
+        cause = f"this deploy would uninstall {key}{was_on}, and users have {some(names, _NAMED_IN_CAUSE)}"
+        return failed(cause, f"{keep} To remove it, delete these first, or {allow}", *names[:_NAMED_IN_EVIDENCE])
+    if key == SLURM and deployed.certain and _has_users_partition(deployed.record):
+        cause = "this deploy would uninstall slurm, and jobs that wait in its queue cannot be seen from Kubernetes"
+        return unproven(cause, f"{keep} To remove it, see that `squeue` is empty, then {allow}")
+    return passed(f"{key} would be uninstalled, and users have no object of it")
+
+
+def _has_users_partition(record: Record) -> bool:
+    values = (release.values for release in record.releases if release.name == slurm.PIN.release)
+    return any(name != slurm.PROBE_PARTITION for each in values for name in each.get("nodesets") or ())
+
+
+async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
+    found = [*await kube.list(POD, fields=UNFINISHED_PODS), *await kube.list(JOB)]
+    if cluster.cloud == Cloud.EXISTING:
+        # The cluster stays, and so does whatever has nothing to do with Muster.
+        teams = await _team_namespaces(kube)
+        found = [item for item in found if item["metadata"]["namespace"] in teams]
+    else:
+        ours = deployed.release_namespaces
+        found = [item for item in found if not _is_infrastructure(item, ours)]
+    for system in (BY_KEY[key] for key in deployed.record.systems if key in BY_KEY):
+        kinds = [kind for kind in system.workloads if kind not in _PASSIVE]
+        found += await users_objects(kube, deployed, system, kinds)
+    names = name_wholes([item for item in found if deployed.is_users(item) and not is_finished(item)])
+    names += await busy_slurm_workers(kube) if SLURM in deployed.record.systems else []
+    if not names:
+        return passed("no workload of a user is running or queued")
+    cause = f"work is running or queued: {some(names, _NAMED_IN_CAUSE)}"
+    return failed(cause, "Let it finish, or delete it.", *names[:_NAMED_IN_EVIDENCE])
+
+
+async def _volumes(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
+    """Deleting a cluster deletes no disk that was made for a claim. The evidence has a line for each."""
+    volumes = await kube.list(PERSISTENT_VOLUME)
+    if cluster.cloud == Cloud.EXISTING:
+        namespaces = await _team_namespaces(kube) | deployed.release_namespaces
+        volumes = [item for item in volumes if item["spec"].get("claimRef", {}).get("namespace") in namespaces]
+    return passed(*map(_describe_volume, volumes))
+
+
+def _describe_volume(volume: Manifest) -> str:
+    spec, name = volume["spec"], volume["metadata"]["name"]
+    claim = spec.get("claimRef")
+    facts = (
+        spec.get("capacity", {}).get("storage"),
+        claim and f"claimed by {claim.get('namespace')}/{claim.get('name')}",
+        spec.get("csi", {}).get("volumeHandle"),
+    )
+    return f"{name} ({', '.join(filter(None, facts))})"
+
+
+async def _team_namespaces(kube: Kube) -> set[str]:
+    return {item["metadata"]["name"] for item in await kube.list(NAMESPACE, labels=SCHEDULER_LABEL)}
+
+
+def _is_infrastructure(item: Manifest, release_namespaces: set[str]) -> bool:
+    namespace = item["metadata"]["namespace"]
+    on_every_node = any(owner["kind"] in ("DaemonSet", "Node") for owner in owners(item))
+    return on_every_node or namespace in release_namespaces or bool(_CLOUD_NAMESPACES.fullmatch(namespace))
+
+
+async def _checked(check_id: str, subject: str, judging: Awaitable[Outcome]) -> Check:
+    try:
+        return Check.of(check_id, await judging)
+    except (ApiError, DamagedRelease, Unreachable) as error:
+        return Check.of(check_id, _unreadable(subject, error))
+
+
+def _unreadable(subject: str, error: ApiError | DamagedRelease | Unreachable) -> Outcome:
+    fix = error.fix if isinstance(error, Unreachable) else "Use an identity that may read this, and try again."
+    return unproven(f"{subject} cannot be read: {error}", fix)

@@ -1,0 +1,122 @@
+"""Tell users' objects from those that Muster has put into a cluster."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from charts import own, probe_pods, slurm
+from charts.plan import build_plan
+from charts.record import RECORD_NAME, Record, RecordError, from_config_map
+from charts.system import System
+from clouds.kube.client import Kube
+from clouds.kube.helm import NAMESPACE_ANNOTATION, RELEASE_ANNOTATION, revisions
+from clouds.kube.objects import UNFINISHED_PODS, describe, owners_of, uid_of
+from fleet.model import Cluster
+from fleet.resolver.resolve import with_deployed
+from fleet.shared.kinds import CONFIG_MAP, CRD, JOB, POD, Kind, Manifest
+from fleet.systems import SYSTEMS
+
+_FINAL_STATES = {"Aborted", "Complete", "Completed", "Failed", "Finished", "Succeed", "Succeeded", "Terminated"}
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """What Muster has put into a cluster."""
+
+    record: Record
+    # False when the record is lost. Every system then has to be taken as installed.
+    certain: bool
+    objects: frozenset[tuple[str, str, str | None, str]]
+    probe_namespaces: frozenset[str]
+
+    @classmethod
+    def of(cls, record: Record, *, certain: bool = True) -> Self:
+        objects = [item for release in record.releases if release.own for item in release.values["objects"]]
+        for_probes = (item for item in objects if probe_pods.NAMESPACE_LABEL in item["metadata"].get("labels", {}))
+        namespaces = frozenset(item["metadata"]["name"] for item in for_probes)
+        return cls(record, certain, frozenset(map(_identity, objects)), namespaces)
+
+    @property
+    def release_namespaces(self) -> set[str]:
+        return {release.namespace for release in self.record.releases}
+
+    def is_users(self, item: Manifest) -> bool:
+        metadata = item["metadata"]
+        annotations = metadata.get("annotations") or {}
+        helm_release = annotations.get(RELEASE_ANNOTATION), annotations.get(NAMESPACE_ANNOTATION)
+        # Our own are known by name, since a user's copy of one keeps Helm's annotations.
+        upstream = {(release.name, release.namespace) for release in self.record.releases if not release.own}
+        return not (
+            _identity(item) in self.objects
+            or helm_release in upstream
+            or metadata.get("namespace") in self.probe_namespaces
+            or "deletionTimestamp" in metadata
+        )
+
+
+async def read_deployed(kube: Kube, cluster: Cluster) -> Deployed | None:
+    stored = await kube.get(CONFIG_MAP, RECORD_NAME, own.NAMESPACE)
+    if stored is None:
+        installed = await revisions(kube, own.BASE_RELEASE, own.NAMESPACE, "status=deployed")
+        return assume_everything(cluster) if installed else None
+    try:
+        return Deployed.of(from_config_map(stored))
+    except RecordError:
+        return assume_everything(cluster)
+
+
+def assume_everything(cluster: Cluster) -> Deployed:
+    return Deployed.of(build_plan(with_deployed(cluster, SYSTEMS)).record, certain=False)
+
+
+async def users_objects(kube: Kube, deployed: Deployed, system: System, kinds: Iterable[Kind]) -> list[Manifest]:
+    found = [item for kind in kinds for item in await _custom_objects(kube, kind)]
+    if name := system.scheduler_name:
+        found += await kube.list(POD, fields=f"spec.schedulerName={name},{UNFINISHED_PODS}")
+        jobs = (job for job in await kube.list(JOB) if not is_finished(job))
+        found += (job for job in jobs if job["spec"]["template"]["spec"].get("schedulerName") == name)
+    built_in = {_identity(kind(name)) for kind, name in system.built_in}
+    return [item for item in found if deployed.is_users(item) and _identity(item) not in built_in]
+
+
+async def _custom_objects(kube: Kube, kind: Kind) -> list[Manifest]:
+    """Only a missing CRD means that there are none. A 404 for the list can also mean another API version."""
+    return await kube.list(kind) if await kube.get(CRD, f"{kind.plural}.{kind.group}") else []
+
+
+async def busy_slurm_workers(kube: Kube) -> list[str]:
+    """Slurm's jobs are not objects. The operator counts the workers that have one."""
+    return [
+        f"Slurm jobs on {busy} workers of {item['metadata']['name']}"
+        for item in await _custom_objects(kube, slurm.NODE_SET)
+        if (busy := item.get("status", {}).get("slurmAllocated"))
+        and not item["metadata"]["name"].endswith(slurm.PROBE_PARTITION)
+    ]
+
+
+def is_finished(item: Manifest) -> bool:
+    status: dict[str, Any] = item.get("status") or {}
+    states = {
+        condition.get("type") for condition in status.get("conditions") or () if condition.get("status") == "True"
+    }
+    # A Volcano Job has its phase one level down.
+    state = status.get("state")
+    states.add(state.get("phase") if isinstance(state, dict) else status.get("phase"))
+    return bool(states & _FINAL_STATES)
+
+
+def owners(item: Manifest) -> list[Manifest]:
+    return item["metadata"].get("ownerReferences") or []
+
+
+def _identity(item: Manifest) -> tuple[str, str, str | None, str]:
+    metadata = item["metadata"]
+    return item["apiVersion"].rpartition("/")[0], item["kind"], metadata.get("namespace"), metadata["name"]
+
+
+def name_wholes(items: Sequence[Manifest]) -> list[str]:
+    """A name for each object, but not for the parts of one that is named."""
+    uids = set(map(uid_of, items))
+    whole = [item for item in items if uids.isdisjoint(owners_of(item))]
+    # Objects that own each other have no whole.
+    return sorted(set(map(describe, whole or items)))

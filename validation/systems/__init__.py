@@ -1,0 +1,1 @@
+"""All that validation knows of each system, in a folder for each."""

@@ -1,0 +1,156 @@
+"""Exercise a GPU pool: a two-node TrainJob does a PyTorch all-reduce through the shipped runtime."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from charts import jobset, probe_pods
+from charts.trainer.runtimes import CLUSTER_RUNTIME, NODE, TORCH_RUNTIME, TRAIN_JOB
+from clouds.kube.client import selector
+from clouds.kube.objects import labels_of, name_of, owned_by
+from fleet import names
+from fleet.model import Cluster, Pool
+from fleet.shared import kinds
+from fleet.shared.kinds import Manifest
+from fleet.systems import TRAINER
+from validation import programs
+from validation.engine.informer import Informer
+from validation.engine.probing import Concluded, Probe, Probing
+from validation.engine.state import Run
+from validation.engine.waiting import Judgement
+from validation.probes.all_reduce import AllReduce, judge_all_reduce, on_a_twin
+from validation.probes.capacity import judge_all_bound, judge_waking
+from validation.probes.jobs import JobInformers, probe_name
+from validation.probes.neighbours import TURN_LABEL, giving_way, waits_for
+from validation.probes.nodes import pool_check_id, shortfall_of, trouble_of
+from validation.probes.pods import PodsView, in_turn, node_of
+from validation.probes.pool_locks import training_on, turn_on, until_done
+from validation.result import Outcome, passed, skipped
+from validation.systems.trainer.probes import RANKS_MEET, judge_jobset_made
+from validation.tpu.jobsets import only_on
+
+_NODES = 2
+
+
+@dataclass(frozen=True)
+class Room:
+    """A pool's nodes, by their host names."""
+
+    busy: frozenset[str]
+    free: frozenset[str]
+    asleep: int
+    is_awaited: bool
+
+    @classmethod
+    def of(cls, pool: Pool, nodes: Sequence[Manifest], users: Sequence[Manifest]) -> "Room":
+        def hosts(chosen: Iterable[Manifest]) -> frozenset[str]:
+            return frozenset(labels_of(node).get(names.HOSTNAME_LABEL, name_of(node)) for node in chosen)
+
+        held = set(map(node_of, users))
+        busy = hosts(node for node in nodes if name_of(node) in held)
+        sound = hosts(node for node in nodes if not (trouble_of(node, pool) or shortfall_of(node, pool)))
+        return cls(busy, sound - busy, max(pool.max_nodes - len(nodes), 0), any(waits_for(pod, pool) for pod in users))
+
+    @property
+    def affinity(self) -> Manifest:
+        """A TrainJob cannot be given the priority class that never preempts, and is to wake no node in vain."""
+        if len(self.free) >= _NODES:
+            return only_on(names.HOSTNAME_LABEL, "In", self.free)
+        return only_on(names.HOSTNAME_LABEL, "NotIn", self.busy) if self.busy else {}
+
+
+def not_exercised(pool: Pool, reason: str, fix: str = "") -> Outcome:
+    return skipped(f"the GPUs of pool {pool.name} were not exercised: {reason}", fix)
+
+
+def reason_to_skip(pool: Pool, room: Room, *, wake: bool) -> Outcome | None:
+    if room.is_awaited:
+        return not_exercised(pool, "training is waiting for its nodes", "Run again.")
+    if len(room.free) + (room.asleep if wake else 0) >= _NODES:
+        return None
+    fix = "Run again when it has. A pool in validation.wake_pools is grown, up to its max."
+    return not_exercised(pool, f"it has {len(room.free)} free nodes, and that takes {_NODES}", fix)
+
+
+def train_job(run: Run, pool: Pool, expected: AllReduce, room: Room) -> Manifest:
+    pod = {
+        "nodeSelector": dict(pool.selector),
+        "tolerations": pool.tolerations,
+        "imagePullSecrets": [{"name": name} for name in run.cluster.settings.validation.image_pull_secrets],
+        "affinity": room.affinity,
+    }
+    template = {"metadata": {"labels": {TURN_LABEL: pool.name}}, "spec": pod}
+    jobs = [{"name": NODE, "template": {"spec": {"template": template}}}]
+    env = {**expected.environment(run), "TERMINATION_LOG": probe_pods.TERMINATION_LOG}
+    spec = {
+        "runtimeRef": {"name": TORCH_RUNTIME, "kind": CLUSTER_RUNTIME.kind},
+        "runtimePatches": [
+            {"manager": "muster/validator", "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
+        ],
+        "trainer": {
+            "numNodes": _NODES,
+            "numProcPerNode": expected.devices_per_host,
+            "resourcesPerNode": {"limits": {names.GPU_RESOURCE: str(expected.devices_per_host)}},
+            "command": list(programs.command("torch_all_reduce")),
+            "env": [{"name": name, "value": value} for name, value in env.items()],
+        },
+    }
+    return TRAIN_JOB(probe_name(run, f"gpu{run.cluster.pools.index(pool)}"), run.targets.trainer, spec=spec)
+
+
+async def check_gpus(pool: Pool, pool_check: str, probing: Probing) -> Outcome:
+    run, namespace = probing.run, probing.run.targets.trainer
+    if not run.cluster.enabled(TRAINER):
+        return not_exercised(pool, f"that takes {TRAINER}, which is off")
+    if run.twin:
+        return on_a_twin(pool.name)
+    await probing.after(pool_check)
+    nodes = await probing.watch(kinds.NODE, labels=selector(pool.selector))
+    async with turn_on(probing, pool, namespace, [(TRAIN_JOB, namespace)]):
+        users = await training_on(probing, pool, nodes)
+        room = Room.of(pool, nodes.live, users)
+        if reason := reason_to_skip(pool, room, wake=pool.name in run.cluster.settings.validation.wake_pools):
+            return reason
+        evidence = await _all_reduce(probing, pool, nodes, users)
+    probing.details.update(pool=pool.name, chips_exercised=True)
+    return passed(*evidence)
+
+
+async def _all_reduce(probing: Probing, pool: Pool, nodes: Informer, users: Sequence[Manifest]) -> tuple[str, ...]:
+    run, namespace = probing.run, probing.run.targets.trainer
+    room, expected = Room.of(pool, nodes.live, users), AllReduce("cuda", _NODES, pool.accelerators_per_node)
+    manifest = train_job(run, pool, expected, room)
+    informers = await JobInformers.watch(probing, namespace, f"{jobset.NAME_LABEL}={name_of(manifest)}")
+    jobsets = await probing.watch(jobset.JOBSET, namespace)
+    gave_way = not_exercised(pool, "training came for its nodes", "Run again.")
+    async with until_done(probing, TRAIN_JOB, manifest) as created:
+
+        def look() -> PodsView:
+            return informers.view(probing, owned_by(informers.jobs.live, owned_by(jobsets.live, [created])), _NODES)
+
+        def judge() -> Judgement:
+            view, is_waking = look(), len(Room.of(pool, nodes.live, users).free) < _NODES
+            placement = in_turn(
+                lambda: judge_jobset_made(created, owned_by(jobsets.live, [created]), view),
+                lambda: judge_waking(view, pool) if is_waking else passed(),
+                lambda: judge_all_bound(view, pool),
+            )
+            return judge_all_reduce(view, [view.pods], expected, run.proof, placement)
+
+        try:
+            with giving_way(run.kube, pool, created, look, gave_way) as unless_in_the_way:
+                return await probing.require(lambda: unless_in_the_way(judge()))
+        except Concluded:
+            if not all(map(node_of, informers.pods.live)):
+                later = await training_on(probing, pool, nodes)
+                if Room.of(pool, nodes.live, later).busy - room.busy:
+                    raise Concluded(gave_way) from None
+            raise
+
+
+def probes(cluster: Cluster) -> Iterator[Probe]:
+    for pool in cluster.team_pools:
+        if pool.machine.gpus and cluster.settings.validation.exercise_gpus:
+            pool_check = pool_check_id(pool)
+            needs = (pool_check, RANKS_MEET)
+            yield Probe(f"trainer.gpus-{pool.name}", partial(check_gpus, pool, pool_check), needs)

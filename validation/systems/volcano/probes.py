@@ -1,0 +1,216 @@
+"""Volcano binds a gang whole or not at all, and keeps a Queue within its capability."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from charts import probe_pods, volcano
+from charts.plan import Plan
+from clouds.kube.client import ApiError
+from clouds.kube.objects import condition, dig, name_of, owned_by, words_of
+from fleet.model import Team
+from fleet.names import OS_LABEL
+from fleet.shared.kinds import Manifest
+from fleet.systems import VOLCANO
+from validation.engine.probing import Probe, Probing
+from validation.engine.refusals import REDEPLOY, denying_webhook
+from validation.engine.waiting import Judgement, silence, stated
+from validation.probes.jobs import nonce_pod, pod_labels, probe_job, probe_name, start_job
+from validation.probes.limits import OVER_QUOTA_WORDS, difference
+from validation.probes.pods import (
+    PodsView,
+    in_turn,
+    judge_bound,
+    judge_made,
+    judge_placed,
+    judge_ran,
+    judge_scheduler_name,
+    node_of,
+)
+from validation.result import Outcome, failed, passed, unproven
+
+_WEBHOOK = "volcano.webhook"
+_GANG_RUNS = "volcano.gang-runs"
+_GANG = 2
+# What Volcano tells the pod that would fit, while the rest of its gang does not.
+_WOULD_FIT = "once minAvailable is satisfied"
+# All that it tells a pod that it has not tried on any node. Otherwise it goes on to say what the nodes lack.
+_UNTRIED = re.compile(r"pod group is not ready, [\w ,]+; Pending: \d+ Unschedulable")
+# Only its `enqueue` action names the quota.
+_NO_QUOTA = "queue resource quota insufficient"
+
+
+def judge_webhook(answer: Manifest | ApiError) -> Judgement:
+    if not isinstance(answer, ApiError):
+        cause = "Volcano's admission webhook is not in force: a PodGroup for a queue that does not exist was accepted"
+        return stated(failed(cause, "Check that volcano-admission runs and has registered its webhooks."))
+    if "volcano" not in (denying_webhook(answer.message) or ""):
+        return stated(
+            unproven(
+                f"something other than Volcano refused the dry run: {answer.message}", "Exempt the probe namespaces."
+            )
+        )
+    return passed(f"a PodGroup for a missing queue was refused: {answer.message}")
+
+
+def judge_group(
+    groups: Sequence[Manifest], queue: Manifest | None, name: str = probe_pods.QUEUE, size: int = _GANG
+) -> Judgement:
+    if (closed := judge_open(name, queue)) != passed():
+        return closed
+    if not groups:
+        cause = "no PodGroup was made for the Job, so Volcano's scheduler never sees its pods"
+        return silence("a PodGroup", failed(cause, "Check that volcano-controllers is running."))
+    if (members := dig(groups[0], "spec", "minMember")) != size:
+        cause = f"the PodGroup of a gang of {size} has minMember {members}"
+        return stated(failed(cause, "Run volcano-controllers with --inherit-owner-annotations."))
+    return passed(f"PodGroup {name_of(groups[0])} has minMember {size}")
+
+
+def judge_open(name: str, queue: Manifest | None) -> Judgement:
+    state = dig(queue, "status", "state")
+    if queue is None:
+        return stated(failed(f"Volcano's Queue {name} is missing", REDEPLOY))
+    if not state:
+        return silence(
+            f"Queue {name} to open",
+            failed(f"Queue {name} was never opened", "Check that volcano-controllers is running."),
+        )
+    if state != "Open":
+        return stated(failed(f"Volcano's Queue {name} is {state}", f"Run `vcctl queue operate -a open -n {name}`."))
+    return passed()
+
+
+def judge_held(view: PodsView, group: Manifest) -> Judgement:
+    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+        cause = f"part of a gang was bound: {len(bound)} of {_GANG} pods was bound, although the other cannot fit"
+        fix = "Put the gang plugin back into Volcano's scheduler configuration (helm.volcano.config)."
+        return failed(cause, fix, *(f"pod {name_of(pod)} is on {node_of(pod)}" for pod in bound))
+    refusal = condition(group, "Unschedulable")
+    told = [words_of(each) for each in (condition(pod, "PodScheduled", "False") for pod in view.pods) if each]
+    # If neither pod fits, any scheduler would bind none.
+    if refusal and (fits := [words for words in told if _WOULD_FIT in words]):
+        return passed(f"no pod of the gang was bound: {words_of(refusal)}", fits[0])
+    if refusal or told:
+        said = told[0] if told else words_of(refusal or {})
+        cause = f"no pod was bound, but Volcano does not say that one of them would fit: {said}"
+        return silence("Volcano to refuse the gang", unproven(cause, "Check that the system pool has room."))
+    cause = "nothing picks the pods up: Volcano neither binds the gang nor refuses it"
+    return silence("Volcano to refuse the gang", failed(cause, "Check that volcano-scheduler is running."))
+
+
+def is_untried(pod: Manifest) -> bool:
+    """Whether Volcano turned the pod down before it looked at any node, as it does when the Queue is full."""
+    refusal = condition(pod, "PodScheduled", "False") or {}
+    return bool(_UNTRIED.fullmatch(refusal.get("message", "")))
+
+
+def judge_limit(view: PodsView, group: Manifest) -> Judgement:
+    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+        fix = "Check the Queue's capability, and that Volcano's scheduler runs its proportion or capacity plugin."
+        where = f"pod {name_of(bound[0])} is on {node_of(bound[0])}"
+        return failed(f"over-quota work was bound: {OVER_QUOTA_WORDS}", fix, where)
+    for event in view.events_of([group]):
+        if _NO_QUOTA in event.get("message", ""):
+            return passed(f"the over-quota pod is not bound: {event['message']}")
+    for pod in view.pods:
+        if refusal := condition(pod, "PodScheduled", "False"):
+            if is_untried(pod) and dig(group, "status", "phase") == "Inqueue":
+                return passed(f"Volcano refused the over-quota pod without trying a node: {words_of(refusal)}")
+            cause = f"the over-quota pod is not bound, but its Queue may not be what holds it: {words_of(refusal)}"
+            return silence("Volcano to refuse the pod", unproven(cause, "Check that the system pool has room."))
+    return judge_placed(view, volcano.SCHEDULER_NAME)
+
+
+def judge_team(team: Team, planned: Manifest, live: Manifest | None) -> Judgement:
+    def judge_capability() -> Judgement:
+        if differs := difference(dig(planned, "spec", "capability") or {}, dig(live, "spec", "capability") or {}):
+            return stated(failed(f"Volcano's Queue {team.name} {differs}", REDEPLOY))
+        return passed(f"Queue {team.name} is open, with the planned capability")
+
+    return in_turn(lambda: judge_open(team.name, live), judge_capability)
+
+
+async def _check_webhook(probing: Probing) -> Outcome:
+    name = probe_name(probing.run, "no-such-queue")
+    group = volcano.POD_GROUP(name, probing.run.targets.volcano, spec={"minMember": 1, "queue": name})
+
+    async def attempt() -> Judgement:
+        return judge_webhook(await probing.dry_run(volcano.POD_GROUP, group))
+
+    return await probing.poll(attempt)
+
+
+async def _start_gang(
+    probing: Probing, role: str, pod: Mapping[str, Any], size: int, judge: Callable[[PodsView, Manifest], Judgement]
+) -> Callable[[], Judgement]:
+    """Gives the judge of the whole probe, which asks `judge` once the pods and their PodGroup are there."""
+    run = probing.run
+    groups = await probing.watch(volcano.POD_GROUP, run.targets.volcano)
+    queues = await probing.watch(volcano.QUEUE)
+    manifest = probe_job(
+        run,
+        role,
+        run.targets.volcano,
+        {**pod, "schedulerName": volcano.SCHEDULER_NAME},
+        size=size,
+        # The PodGroup is left to Volcano's controller, as it is for users' Jobs.
+        annotations={volcano.GANG_SIZE_ANNOTATION: str(size)},
+        pod_annotations={volcano.QUEUE_ANNOTATION: run.targets.queue},
+    )
+    job = await start_job(probing, manifest)
+    viewer = job.viewer(probing)
+
+    def judge_all() -> Judgement:
+        view, ours = viewer(), owned_by(groups.seen, [job.created])
+        return in_turn(
+            lambda: judge_scheduler_name(view, volcano.SCHEDULER_NAME),
+            lambda: judge_made(view),
+            lambda: judge_group(ours, queues.named(run.targets.queue), run.targets.queue, size),
+            lambda: judge(view, ours[0]),
+        )
+
+    return judge_all
+
+
+async def _check_gang_runs(probing: Probing) -> Outcome:
+    def judge(view: PodsView, _: Manifest) -> Judgement:
+        name = volcano.SCHEDULER_NAME
+        return in_turn(lambda: judge_bound(view, name), lambda: judge_ran(view, probing.run.proof, name))
+
+    return await probing.wait_for(await _start_gang(probing, "volcano", nonce_pod(probing.run), _GANG, judge))
+
+
+async def _check_gang_held(probing: Probing) -> Outcome:
+    role = "volcano-half"
+    # The two pods exclude each other from every node with the same operating system. Either fits, both never
+    # do, and no autoscaler can help by adding a node.
+    apart = {"labelSelector": {"matchLabels": pod_labels(probing.run, role)}, "topologyKey": OS_LABEL}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    pod = nonce_pod(probing.run)
+    pod["affinity"] = {**pod.get("affinity", {}), **affinity}
+    return await probing.wait_for(await _start_gang(probing, role, pod, _GANG, judge_held))
+
+
+async def _check_limit_held(probing: Probing) -> Outcome:
+    judge = await _start_gang(probing, "volcano-over", nonce_pod(probing.run, probe_pods.OVER_QUOTA), 1, judge_limit)
+    await probing.require(judge)
+    # A refusal shows the limit only if the same Queue lets smaller pods through.
+    await probing.after(_GANG_RUNS)
+    return await probing.wait_for(judge)
+
+
+async def _check_team(team: Team, probing: Probing) -> Outcome:
+    queues = await probing.watch(volcano.QUEUE)
+    planned = next(queue for queue in probing.run.plan.objects(volcano.QUEUE) if name_of(queue) == team.name)
+    return await probing.wait_for(lambda: judge_team(team, planned, queues.named(team.name)))
+
+
+def probes(plan: Plan) -> Iterator[Probe]:
+    yield Probe(_WEBHOOK, _check_webhook)
+    yield Probe(_GANG_RUNS, _check_gang_runs, needs=(_WEBHOOK,))
+    yield Probe("volcano.gang-held", _check_gang_held, needs=(_WEBHOOK, _GANG_RUNS))
+    yield Probe("volcano.limit-held", _check_limit_held, needs=(_WEBHOOK, _GANG_RUNS))
+    for team in plan.cluster.teams_of(VOLCANO):
+        yield Probe(f"volcano.team-{team.name}", partial(_check_team, team))

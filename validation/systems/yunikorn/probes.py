@@ -1,0 +1,178 @@
+"""YuniKorn reserves room for a gang before it binds it, and keeps a queue within its limit."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from charts import probe_pods, yunikorn
+from charts.plan import Plan
+from charts.quotas import Quota, team_quotas
+from clouds.kube.objects import dig, name_of, words_of
+from fleet.model import Team
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import CONFIG_MAP, Manifest
+from fleet.shared.reading.files import parse_yaml
+from fleet.shared.reading.limits import unpack
+from fleet.systems import YUNIKORN
+from validation.engine.probing import Probe, Probing
+from validation.engine.refusals import REDEPLOY
+from validation.engine.waiting import JOB_BOUND, Judgement, at_once, silence, stated
+from validation.probes.jobs import nonce_pod, pod_labels, probe_job, probe_name, start_job
+from validation.probes.limits import OVER_QUOTA_WORDS, difference
+from validation.probes.pods import (
+    PodsView,
+    in_turn,
+    judge_bound,
+    judge_made,
+    judge_placed,
+    judge_ran,
+    judge_scheduler_name,
+    node_of,
+)
+from validation.result import Outcome, failed, passed, unproven
+
+_GANG_RUNS = "yunikorn.gang-runs"
+_LIMIT_HELD = "yunikorn.limit-held"
+_GANG = 2
+_NAME = yunikorn.SCHEDULER_NAME
+_RESTORE = f"Delete any ConfigMap {yunikorn.OVERRIDE_CONFIG_MAP}, and check helm.yunikorn.config. {REDEPLOY}"
+
+
+def judge_no_fallback(view: PodsView) -> Judgement:
+    """YuniKorn binds a gang as single pods when it cannot make its placeholders."""
+    for event in view.events_of(view.all_pods):
+        if event.get("action") in ("GangSchedulingFailed", "PlaceholderCreateFailed"):
+            cause = f"YuniKorn gave up gang scheduling ({event['action']}): {event.get('message')}"
+            return at_once(failed(cause, "Check that the namespace admits YuniKorn's placeholder pods."), JOB_BOUND)
+    return passed()
+
+
+def judge_reserved(view: PodsView) -> Judgement:
+    for event in view.events_of(view.all_pods):
+        if event.get("action") == "GangReservationComplete":
+            return passed(f"the gang was reserved first: {event.get('message')}")
+    cause = "the pods were bound, but no event says that YuniKorn reserved the gang"
+    return silence("the gang's reservation", failed(cause, "Check that service.disableGangScheduling is not set."))
+
+
+def judge_limit(view: PodsView, queue: str) -> Judgement:
+    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+        cause = f"over-quota work was bound: {OVER_QUOTA_WORDS}"
+        return failed(cause, _RESTORE, f"pod {name_of(bound[0])} is on {node_of(bound[0])}")
+    for event in view.events_of(view.pods):
+        if "does not fit in queue" in event.get("message", "") and f"'{queue}'" in event["message"]:
+            return passed(f"the over-quota pod is not bound: {event['message']}")
+    said = [words_of(event) for event in view.events_of(view.pods)]
+    if said and dig(view.pods[0], "status", "phase") != "Failed":
+        cause = f"the over-quota pod is not bound, but YuniKorn does not name the limit of {queue}: {said[-1]}"
+        return silence("YuniKorn to refuse the pod", unproven(cause, _RESTORE))
+    return judge_placed(view, _NAME)
+
+
+def queues_text(config_map: Manifest | None) -> str | None:
+    """As YuniKorn reads it: a compressed configuration wins over the plain one, unless it cannot be unpacked."""
+    key = f"{yunikorn.QUEUES_KEY}.gz"
+    for name, packed in (dig(config_map, "binaryData") or {}).items():
+        if name.lower() == key:
+            with suppress(zlib.error):
+                return unpack(base64.b64decode(packed), key).decode(errors="replace")
+    text: str | None = dig(config_map, "data", yunikorn.QUEUES_KEY)
+    return text
+
+
+def _queue_limits(config: Any, name: str) -> Mapping[str, str] | None:
+    """The limits of a queue under root, by Kubernetes' names. None if there is no such queue."""
+    try:
+        root = config["partitions"][0]["queues"][0]
+        queue = next((queue for queue in root.get("queues") or () if queue["name"] == name), None)
+        limits = dig(queue, "resources", "max") or {}
+        return queue and {
+            "cpu" if resource == "vcore" else resource: str(amount) for resource, amount in limits.items()
+        }
+    except (AttributeError, IndexError, KeyError, TypeError):
+        return None
+
+
+def judge_team(team: Team, planned: Mapping[str, str], source: str, text: str) -> Judgement:
+    try:
+        limits = _queue_limits(next(iter(parse_yaml(text, source)), None), team.name)
+    except UsageError as error:
+        return stated(failed(str(error), _RESTORE), _LIMIT_HELD)
+    differs = "is missing" if limits is None else difference(planned, limits)
+    if differs:
+        return at_once(failed(f"in {source}, YuniKorn's queue root.{team.name} {differs}", _RESTORE), _LIMIT_HELD)
+    return passed(f"{source} has the queue root.{team.name} with the planned limits")
+
+
+async def _check_gang_runs(probing: Probing) -> Outcome:
+    run, role = probing.run, "yunikorn"
+    pod = {**nonce_pod(run), "schedulerName": _NAME}
+    group = {
+        "name": "gang",
+        "minMember": _GANG,
+        "minResource": probe_pods.REQUESTS,
+        "nodeSelector": pod.get("nodeSelector", {}),
+        "affinity": pod.get("affinity"),
+        "labels": pod_labels(run, "placeholder"),
+    }
+    annotations = {
+        "yunikorn.apache.org/task-groups": json.dumps([group]),
+        "yunikorn.apache.org/task-group-name": "gang",
+        # A soft gang falls back to single pods when its time is up.
+        "yunikorn.apache.org/schedulingPolicyParameters": "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=120",
+    }
+    app = {yunikorn.APP_ID: probe_name(run, role)}
+    job = probe_job(run, role, run.targets.yunikorn, pod, size=_GANG, extra_pod_labels=app, pod_annotations=annotations)
+    viewer = (await start_job(probing, job)).viewer(probing)
+
+    def judge() -> Judgement:
+        view = viewer()
+        return in_turn(
+            lambda: judge_no_fallback(view),
+            lambda: judge_bound(view, _NAME),
+            lambda: judge_reserved(view),
+            lambda: judge_ran(view, run.proof, _NAME),
+        )
+
+    return await probing.wait_for(judge)
+
+
+async def _check_limit_held(probing: Probing) -> Outcome:
+    run, role = probing.run, "yunikorn-over"
+    queue = f"{run.targets.yunikorn_parent}.{run.targets.yunikorn}"
+    pod = {**nonce_pod(run, probe_pods.OVER_QUOTA), "schedulerName": _NAME}
+    job = probe_job(run, role, run.targets.yunikorn, pod, extra_pod_labels={yunikorn.APP_ID: probe_name(run, role)})
+    viewer = (await start_job(probing, job)).viewer(probing)
+
+    def judge() -> Judgement:
+        view = viewer()
+        return in_turn(
+            lambda: judge_scheduler_name(view, _NAME), lambda: judge_made(view), lambda: judge_limit(view, queue)
+        )
+
+    return await probing.wait_for(judge)
+
+
+async def _check_team(quota: Quota, probing: Probing) -> Outcome:
+    run = probing.run
+
+    async def read_config() -> tuple[str, str]:
+        for name in (yunikorn.OVERRIDE_CONFIG_MAP, yunikorn.DEFAULTS_CONFIG_MAP):
+            text = queues_text(await run.kube.get(CONFIG_MAP, name, yunikorn.PIN.namespace))
+            if text is not None:
+                return f"ConfigMap {name}", text
+        return "YuniKorn's built-in configuration", ""
+
+    source, text = await run.once("yunikorn-config", read_config)
+    return await probing.wait_for(lambda: judge_team(quota.team, quota.ceiling, source, text))
+
+
+def probes(plan: Plan) -> Iterator[Probe]:
+    yield Probe(_GANG_RUNS, _check_gang_runs)
+    yield Probe(_LIMIT_HELD, _check_limit_held, needs=(_GANG_RUNS,))
+    for quota in team_quotas(plan.cluster, YUNIKORN):
+        yield Probe(f"yunikorn.team-{quota.team.name}", partial(_check_team, quota))

@@ -1,0 +1,1 @@
+"""What can be asked of a cluster, and how a request gets there."""
