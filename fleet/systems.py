@@ -1,4 +1,9 @@
-"""The keys under `helm`, and how the systems behind them depend on each other."""
+"""The one list of the systems that Muster deploys. Each layer finds its home for a system from here."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from importlib import import_module
+from types import ModuleType
 
 VOLCANO = "volcano"
 KUEUE = "kueue"
@@ -8,18 +13,56 @@ TRAINER = "kubeflow_trainer"
 JOBSET = "jobset"
 CERT_MANAGER = "cert_manager"
 
-# On unless the config says otherwise.
-BATCH_SYSTEMS = (VOLCANO, KUEUE, YUNIKORN, SLURM, TRAINER)
-# Off unless something needs them, or the config asks.
-SUPPORTING_SYSTEMS = (JOBSET, CERT_MANAGER)
-SYSTEMS = BATCH_SYSTEMS + SUPPORTING_SYSTEMS
 
-NEEDS = {TRAINER: JOBSET, SLURM: CERT_MANAGER}
+class Role(Enum):
+    # Can hold a team's queue. On unless the config says otherwise.
+    SCHEDULER = auto()
+    # Runs work, but holds no team's queue. On unless the config says otherwise.
+    RUNNER = auto()
+    # Off unless another system needs it, or the config asks.
+    SUPPORT = auto()
 
-# Those that can hold a team's queue, in order of preference.
-TEAM_SCHEDULERS = (KUEUE, VOLCANO, YUNIKORN)
-OPTIONAL_SCHEDULERS = (SLURM, YUNIKORN)
 
-# The word that the ids of each system's checks start with, in the order in which they are reported.
-CHECK_GROUP = {KUEUE: "kueue", VOLCANO: "volcano", YUNIKORN: "yunikorn", SLURM: "slurm", TRAINER: "trainer"}
+@dataclass(frozen=True)
+class SystemName:
+    # Its key under `helm`.
+    key: str
+    # The name of its folder in each layer, and the word that the ids of its checks start with.
+    home: str
+    title: str
+    role: Role
+    # The key of a system that has to be on with it.
+    needs: str | None = None
+    # Whether `--optional-schedulers` takes it.
+    optional: bool = False
+    # Whether it comes first, as a team's default scheduler and in reports.
+    preferred: bool = False
+
+
+NAMES = (
+    SystemName(VOLCANO, "volcano", "Volcano", Role.SCHEDULER),
+    SystemName(KUEUE, "kueue", "Kueue", Role.SCHEDULER, preferred=True),
+    SystemName(YUNIKORN, "yunikorn", "YuniKorn", Role.SCHEDULER, optional=True),
+    SystemName(SLURM, "slurm", "Slurm", Role.RUNNER, needs=CERT_MANAGER, optional=True),
+    SystemName(TRAINER, "trainer", "Trainer", Role.RUNNER, needs=JOBSET),
+    SystemName(JOBSET, "jobset", "JobSet", Role.SUPPORT),
+    SystemName(CERT_MANAGER, "cert_manager", "cert-manager", Role.SUPPORT),
+)
+
+_RANKED = sorted(NAMES, key=lambda name: not name.preferred)
+
+SYSTEMS = tuple(name.key for name in NAMES)
+BATCH_SYSTEMS = tuple(name.key for name in NAMES if name.role != Role.SUPPORT)
+# In order of preference.
+TEAM_SCHEDULERS = tuple(name.key for name in _RANKED if name.role == Role.SCHEDULER)
+OPTIONAL_SCHEDULERS = tuple(sorted(name.key for name in NAMES if name.optional))
+NEEDS = {name.key: name.needs for name in NAMES if name.needs}
+TITLES = {name.key: name.title for name in NAMES}
+# In the order in which they are reported.
+CHECK_GROUP = {name.key: name.home for name in _RANKED if name.role != Role.SUPPORT}
 SYSTEM_OF_GROUP = {group: key for key, group in CHECK_GROUP.items()}
+
+
+def homes(package: str) -> dict[str, ModuleType]:
+    """Import each system's home in one layer, by key and in the order of reports."""
+    return {name.key: import_module(f"{package}.{name.home}") for name in _RANKED}
