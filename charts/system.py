@@ -54,14 +54,27 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class Webhooks:
+    """How to reach a system's admission webhooks, and how to know them in the API server's messages."""
+
+    # Whose they are, for a sentence.
+    owner: str
+    # The pod ports that the API server calls.
+    ports: tuple[int, ...]
+    # Parts of their names, or of their Services'.
+    marks: tuple[str, ...]
+    # A value of the chart that turns on a webhook which hands every pod of the cluster to this scheduler.
+    takeover_value: str | None
+
+
+@dataclass(frozen=True)
 class System:
     pin: Pin
     steps: Callable[[Cluster], Iterable[Step]]
+    webhooks: Webhooks
     # Muster's own objects: those that must exist before the chart, and those that need its CRDs and webhooks.
     base_objects: Callable[[Cluster], Iterable[Manifest]] = _nothing
     queue_objects: Callable[[Cluster], Iterable[Manifest]] = _nothing
-    # The pod ports that the API server calls.
-    webhook_ports: tuple[int, ...] = ()
     # What users submit, and what platform teams configure. Uninstalling the chart deletes or strands both.
     workloads: tuple[Kind, ...] = ()
     resources: tuple[Kind, ...] = ()

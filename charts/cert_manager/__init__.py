@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from charts.images import image
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, requests
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
 from fleet.model import Cluster
 from fleet.shared.kinds import Kind
 from fleet.systems import CERT_MANAGER
@@ -38,4 +38,6 @@ def _steps(cluster: Cluster) -> Iterator[Step]:
     yield WebhookWait(PIN.release, CERT_MANAGER, ISSUER, ISSUER(WAIT_OBJECT, PIN.namespace, spec={"selfSigned": {}}))
 
 
-SYSTEM = System(PIN, _steps, webhook_ports=(10250,), resources=(ISSUER, CLUSTER_ISSUER, CERTIFICATE))
+SYSTEM = System(
+    PIN, _steps, webhooks=Webhooks("cert-manager", (10250,), (), None), resources=(ISSUER, CLUSTER_ISSUER, CERTIFICATE)
+)

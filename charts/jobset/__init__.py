@@ -8,7 +8,7 @@ from typing import Any
 from charts.images import image
 from charts.probe_pods import PLAIN_NAMESPACE, probe_pod_spec
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks
 from fleet import systems
 from fleet.model import Cluster
 from fleet.shared.kinds import Kind
@@ -40,4 +40,4 @@ def _steps(cluster: Cluster) -> Iterator[Step]:
     )
 
 
-SYSTEM = System(PIN, _steps, webhook_ports=(9443,), workloads=(JOBSET,))
+SYSTEM = System(PIN, _steps, webhooks=Webhooks("JobSet", (9443,), (JOBSET.group, "jobset"), None), workloads=(JOBSET,))

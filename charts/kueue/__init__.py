@@ -9,7 +9,7 @@ from charts.kueue import api
 from charts.kueue.queues import probe_namespaces, queue_objects
 from charts.probe_pods import probe_namespace
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks
 from fleet.model import Cluster
 from fleet.shared.kinds import Manifest
 from fleet.systems import JOBSET, KUEUE, TRAINER
@@ -66,10 +66,10 @@ def _base_objects(cluster: Cluster) -> Iterator[Manifest]:
 SYSTEM = System(
     PIN,
     _steps,
-    _base_objects,
-    queue_objects,
+    base_objects=_base_objects,
+    queue_objects=queue_objects,
     # 8082 serves the visibility API. While that cannot be reached, no namespace of the cluster can be deleted.
-    webhook_ports=(9443, 8082),
+    webhooks=Webhooks("Kueue", (9443, 8082), ("kueue",), None),
     workloads=(api.WORKLOAD,),
     resources=(api.CLUSTER_QUEUE, api.LOCAL_QUEUE, api.RESOURCE_FLAVOR, *api.EXTRAS),
 )

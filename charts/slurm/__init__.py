@@ -5,7 +5,7 @@ from typing import Any
 
 from charts.images import Image, image
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, requests
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 from fleet.resolver.enablement import written_for
@@ -154,9 +154,9 @@ def _queue_objects(_: Cluster) -> Iterator[Manifest]:
 SYSTEM = System(
     PIN,
     _steps,
-    _base_objects,
-    _queue_objects,
-    webhook_ports=(9443,),
+    base_objects=_base_objects,
+    queue_objects=_queue_objects,
+    webhooks=Webhooks("Slinky", (9443,), ("slinky",), None),
     resources=(CONTROLLER, NODE_SET, LOGIN_SET, TOKEN),
     earlier_pins=(CRDS_PIN, OPERATOR_PIN),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from charts.images import image
 from charts.probe_pods import PLAIN_NAMESPACE, probe_namespace
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, requests
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
 from charts.trainer.runtimes import CLUSTER_RUNTIME, RUNTIME, TRAIN_JOB, probe_runtime_spec, runtime_objects
 from fleet.model import Cluster
 from fleet.shared.kinds import Manifest
@@ -39,9 +39,9 @@ def _base_objects(_: Cluster) -> Iterator[Manifest]:
 SYSTEM = System(
     PIN,
     _steps,
-    _base_objects,
-    runtime_objects,
-    webhook_ports=(9443,),
+    base_objects=_base_objects,
+    queue_objects=runtime_objects,
+    webhooks=Webhooks("Trainer", (9443,), (TRAIN_JOB.group,), None),
     workloads=(TRAIN_JOB,),
     resources=(CLUSTER_RUNTIME, RUNTIME),
 )

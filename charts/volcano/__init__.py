@@ -8,7 +8,7 @@ from charts.config_text import config_text
 from charts.images import image
 from charts.quotas import team_quotas
 from charts.steps import KEEP, Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, requests
+from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
 from fleet.model import Cluster
 from fleet.shared.kinds import NAMESPACE, RESOURCE_QUOTA, Kind, Manifest
 from fleet.systems import VOLCANO
@@ -96,9 +96,9 @@ def _queue_objects(cluster: Cluster) -> Iterator[Manifest]:
 SYSTEM = System(
     PIN,
     _steps,
-    _base_objects,
-    _queue_objects,
-    webhook_ports=(8443,),
+    base_objects=_base_objects,
+    queue_objects=_queue_objects,
+    webhooks=Webhooks("Volcano", (8443,), ("volcano.sh",), None),
     workloads=(VOLCANO_JOB, VOLCANO_CRON_JOB, POD_GROUP, JOB_FLOW, JOB_TEMPLATE),
     resources=(QUEUE, HYPER_NODE),
     built_in=((QUEUE, "root"), (QUEUE, "default")),

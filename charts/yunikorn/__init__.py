@@ -8,7 +8,7 @@ from charts.config_text import config_text
 from charts.images import image
 from charts.quotas import Quota, team_quotas
 from charts.steps import Chart, Step
-from charts.system import Pin, System
+from charts.system import Pin, System, Webhooks
 from fleet.model import Cluster
 from fleet.shared.kinds import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Manifest
 from fleet.shared.quantity import parse_quantity
@@ -84,4 +84,10 @@ def _base_objects(_: Cluster) -> Iterator[Manifest]:
     yield probe_pods.probe_namespace(PROBE_NAMESPACE, pod_security="baseline")
 
 
-SYSTEM = System(PIN, _steps, _base_objects, scheduler_name=SCHEDULER_NAME)
+SYSTEM = System(
+    PIN,
+    _steps,
+    base_objects=_base_objects,
+    webhooks=Webhooks("YuniKorn", (), (), "embedAdmissionController"),
+    scheduler_name=SCHEDULER_NAME,
+)

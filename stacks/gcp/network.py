@@ -52,7 +52,7 @@ def declare_network(cluster: Cluster, project: Project, account: NodeAccount) ->
         opts=project.options(),
     )
     # Also the ports of systems that are off: one that is being uninstalled needs its webhook until the end.
-    ports = sorted({port for system in SYSTEMS for port in system.webhook_ports})
+    ports = sorted({port for system in SYSTEMS for port in system.webhooks.ports})
     webhooks = compute.Firewall(
         "webhooks",
         name=f"{name}-webhooks",

@@ -98,7 +98,7 @@ def test_the_control_plane_reaches_every_webhook_also_of_a_system_that_is_off(cu
     rule = custom["webhooks"]
     assert rule["sourceRanges"] == ["172.20.0.0/22"]
     assert {"9443", "8443", "8082"} <= set(rule["allows"][0]["ports"])
-    assert {str(port) for system in SYSTEMS for port in system.webhook_ports} == set(rule["allows"][0]["ports"])
+    assert {str(port) for system in SYSTEMS for port in system.webhooks.ports} == set(rule["allows"][0]["ports"])
 
 
 def test_releases_wait_for_nodes_the_guard_and_each_other(stack):
