@@ -25,12 +25,36 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class Fix:
+    """What would put a fault right. Advice that names cdk.json or a deploy is of no use on an audited cluster."""
+
+    text: str = ""
+    # The advice for a cluster that has no config, where that differs.
+    without_config: str | None = None
+
+    @classmethod
+    def of(cls, advice: "Fix | str") -> "Fix":
+        return advice if isinstance(advice, Fix) else cls(advice)
+
+    def words(self, *, has_config: bool) -> str:
+        return self.text if has_config or self.without_config is None else self.without_config
+
+    def after(self, first: "Fix | str") -> "Fix":
+        """This advice, with another sentence in front of it."""
+        both = (Fix.of(first), self)
+        return Fix(*(" ".join(each.words(has_config=has) for each in both).strip() for has in (True, False)))
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A judgement of what was observed."""
 
     verdict: Verdict
     cause: str = ""
-    fix: str = ""
+    fix: Fix = Fix()
     evidence: tuple[str, ...] = ()
 
 
@@ -38,16 +62,16 @@ def passed(*evidence: str) -> Outcome:
     return Outcome(Verdict.PASSED, evidence=evidence)
 
 
-def skipped(reason: str, fix: str = "") -> Outcome:
-    return Outcome(Verdict.SKIPPED, reason, fix)
+def skipped(reason: str, fix: Fix | str = "") -> Outcome:
+    return Outcome(Verdict.SKIPPED, reason, Fix.of(fix))
 
 
-def failed(cause: str, fix: str, *evidence: str) -> Outcome:
-    return Outcome(Verdict.FAILED, cause, fix, evidence)
+def failed(cause: str, fix: Fix | str, *evidence: str) -> Outcome:
+    return Outcome(Verdict.FAILED, cause, Fix.of(fix), evidence)
 
 
-def unproven(cause: str, fix: str, *evidence: str) -> Outcome:
-    return Outcome(Verdict.UNPROVEN, cause, fix, evidence)
+def unproven(cause: str, fix: Fix | str, *evidence: str) -> Outcome:
+    return Outcome(Verdict.UNPROVEN, cause, Fix.of(fix), evidence)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +94,9 @@ class Check:
     details: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, check_id: str, outcome: Outcome, **more: Any) -> Self:
-        return cls(id=check_id, **vars(outcome), **more)
+    def of(cls, check_id: str, outcome: Outcome, *, has_config: bool = True, **more: Any) -> Self:
+        fix = outcome.fix.words(has_config=has_config)
+        return cls(id=check_id, **{**vars(outcome), "fix": fix}, **more)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

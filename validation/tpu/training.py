@@ -15,7 +15,7 @@ from validation.engine.probing import Concluded, Probing
 from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.probes.neighbours import asks_for, has_ended
 from validation.probes.pods import in_turn, node_of
-from validation.result import Outcome, failed, passed
+from validation.result import Fix, Outcome, failed, passed
 from validation.tpu.claims import Usage
 from validation.tpu.counts import FIX
 from validation.tpu.hosts import shape_of, slice_of_host
@@ -75,7 +75,9 @@ def judge_training_placement(training: Training, slice_of: Mapping[str, str], sh
             whole[name_of(job)] = pods
     for name, pods in whole.items():
         if (outcome := judge_spread({name: pods}, pool_of)).verdict.is_bad:
-            return replace(outcome, fix=f"Annotate the JobSet: {EXCLUSIVE_ANNOTATION}: {names.GKE_NODE_POOL_LABEL}")
+            return replace(
+                outcome, fix=Fix(f"Annotate the JobSet: {EXCLUSIVE_ANNOTATION}: {names.GKE_NODE_POOL_LABEL}")
+            )
     return judge_spread(exclusive, pool_of)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from fleet.shared.errors import UsageError
-from validation.result import Outcome, Verdict, failed, passed, unproven
+from validation.result import Fix, Outcome, Verdict, failed, passed, unproven
 from validation.vertex.bindings import Chain, Source, follow, parameters_given, shown
 from validation.vertex.payload import UNKNOWN, Payload
 from validation.vertex.spec import Parameter, Pipeline
@@ -95,8 +95,10 @@ def _summed_up(bad: Sequence[Outcome], tasks: Sequence[dict[str, Any]], names: N
     first, *others = sorted(dict.fromkeys(bad), key=lambda each: each.verdict != Verdict.FAILED)
     evidence = [*first.evidence, *(line for each in others[:_MOST_EVIDENCE] for line in each.evidence or [each.cause])]
     cause = f"{first.cause} (and {len(others)} more)" if others else first.cause
-    sentences = dict.fromkeys(part for each in (first, *others[:3]) for part in each.fix.removesuffix(".").split(". "))
-    return Outcome(first.verdict, cause, ". ".join(sentences) + ".", tuple(evidence))
+    sentences = dict.fromkeys(
+        part for each in (first, *others[:3]) for part in each.fix.text.removesuffix(".").split(". ")
+    )
+    return Outcome(first.verdict, cause, Fix(". ".join(sentences) + "."), tuple(evidence))
 
 
 def _line(task: str, field: str, links: Sequence[str]) -> str:
