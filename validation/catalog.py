@@ -3,58 +3,36 @@
 from collections.abc import Iterator
 
 from fleet import systems
-from fleet.model import Cluster
 from fleet.resolver.overrides import OVERRIDES_KEY
 from validation import own_probes, tpu
 from validation.engine.probing import Probe
 from validation.engine.state import Run
-from validation.probes import cluster as cluster_probes
-from validation.probes import releases
+from validation.probes import cluster, releases
 from validation.result import Outcome, skipped, unproven
-from validation.systems.jobset.probes import check_jobset, jobset_check_id
-from validation.systems.kueue import probes as kueue
-from validation.systems.slurm import probes as slurm
-from validation.systems.trainer import gpus
-from validation.systems.trainer import probes as trainer
-from validation.systems.volcano import probes as volcano
-from validation.systems.yunikorn import probes as yunikorn
-
-_PROBES_OF = {
-    systems.KUEUE: kueue.probes,
-    systems.VOLCANO: volcano.probes,
-    systems.YUNIKORN: yunikorn.probes,
-    systems.SLURM: slurm.probes,
-    systems.TRAINER: trainer.probes,
-}
-
-
-def source_of(cluster: Cluster, group: str) -> str:
-    """Why the system of this group of checks is on or off."""
-    key = systems.SYSTEM_OF_GROUP.get(group)
-    return cluster.systems[key].source if key else ""
+from validation.systems.catalog import SYSTEMS
 
 
 def select_probes(run: Run) -> list[Probe]:
-    """The checks that were asked for, and all that those stand on."""
-    foundation = cluster_probes.foundation()
+    """The checks that were asked for, and all that those depend on."""
+    foundation = cluster.foundation()
     every = {probe.id: probe for probe in (*foundation, *_all_probes(run))}
     chosen = {probe.id for probe in every.values() if probe in foundation or run.options.wants(probe.group)}
     while more := {need for check_id in chosen for need in every[check_id].needs} - chosen:
         chosen |= more
-    return run.targets.arrange([probe for probe in every.values() if probe.id in chosen])
+    return [probe for probe in every.values() if probe.id in chosen]
 
 
 def _all_probes(run: Run) -> Iterator[Probe]:
     plan = run.plan
-    yield from cluster_probes.probes(plan)
+    yield from cluster.probes(plan)
     yield from releases.probes(plan)
-    for key, probes in _PROBES_OF.items():
-        left_out = _left_out(run, key)
-        yield from (Probe.foregone(probe.id, left_out) if left_out else probe for probe in probes(plan))
-    if run.cluster.enabled(systems.JOBSET):
-        yield Probe(jobset_check_id(run.cluster), check_jobset)
+    for key, system in SYSTEMS.items():
+        if key in systems.BATCH_SYSTEMS and (left_out := _left_out(run, key)):
+            yield from (Probe.decided(probe.id, left_out) for probe in system.probes(plan))
+        elif run.cluster.enabled(key):
+            yield from system.probes(plan)
     yield from tpu.probes(run.cluster, deep=run.options.deep, named="tpu" in run.options.only)
-    yield from gpus.probes(run.cluster)
+    yield from (probe for system in SYSTEMS.values() for probe in system.accelerator_probes(plan))
     yield from own_probes.probes(plan)
 
 

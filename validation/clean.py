@@ -1,7 +1,6 @@
 """Remove what killed runs left in a cluster, and do nothing else."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from charts.plan import build_plan
@@ -9,15 +8,14 @@ from charts.record import Record
 from clouds.kube.client import Kube
 from fleet.model import Cluster
 from fleet.resolver.resolve import with_deployed
-from validation.deployed import read_record
+from validation.deployed import RECORD, read_record
 from validation.engine.probing import Probe
-from validation.engine.runner import CLEANUP
+from validation.engine.runner import CLEANUP, perform_run
 from validation.engine.state import Run
 from validation.options import Listener, Options
 from validation.probes.cluster import LEFTOVERS
 from validation.probes.leftovers import Place, places, remove_leftovers
 from validation.result import Check, ClusterReport, passed
-from validation.run import RECORD, probe
 
 
 async def clean(kube: Kube, cluster: Cluster, options: Options, listener: Listener) -> ClusterReport:
@@ -30,7 +28,7 @@ async def clean(kube: Kube, cluster: Cluster, options: Options, listener: Listen
 
 
 async def clean_places(run: Run, where: Sequence[Place]) -> ClusterReport:
-    """As a run, whose own Lease tells the time by which those of others have lapsed."""
-    run.targets = replace(run.targets, arrange=lambda _: [Probe(LEFTOVERS, partial(remove_leftovers, where))])
-    checks = [check for check in await probe(run) if check.id != CLEANUP or check.verdict.is_bad]
+    """Remove the leftovers in these places. It takes a run, whose own Lease tells when those of others have lapsed."""
+    sweep = Probe(LEFTOVERS, partial(remove_leftovers, where))
+    checks = [check for check in await perform_run(run, [sweep]) if check.id != CLEANUP or check.verdict.is_bad]
     return ClusterReport(run.cluster.name, tuple(checks))

@@ -7,9 +7,11 @@ from fleet.model import Cluster
 from fleet.shared.kinds import CONFIG_MAP
 from validation.result import Outcome, failed, unproven
 
+RECORD = "cluster.record"
+
 
 async def read_record(kube: Kube, cluster: Cluster) -> Record | Outcome | None:
-    """None if nothing was ever deployed. An Outcome if there is a record that cannot be this cluster's."""
+    """Read the record. Gives None if nothing was ever deployed, and an Outcome if it cannot be this cluster's."""
     stored = await kube.get(CONFIG_MAP, RECORD_NAME, own.NAMESPACE)
     if stored is None:
         return None

@@ -36,13 +36,13 @@ class Fix:
     def of(cls, advice: "Fix | str") -> "Fix":
         return advice if isinstance(advice, Fix) else cls(advice)
 
+    @classmethod
+    def join(cls, *parts: "Fix | str") -> "Fix":
+        """One piece of advice, from parts that may each have other words without a config."""
+        return cls(*("".join(cls.of(part).words(has_config=has) for part in parts) for has in (True, False)))
+
     def words(self, *, has_config: bool) -> str:
         return self.text if has_config or self.without_config is None else self.without_config
-
-    def after(self, first: "Fix | str") -> "Fix":
-        """This advice, with another sentence in front of it."""
-        both = (Fix.of(first), self)
-        return Fix(*(" ".join(each.words(has_config=has) for each in both).strip() for has in (True, False)))
 
     def __str__(self) -> str:
         return self.text
@@ -50,7 +50,7 @@ class Fix:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A judgement of what was observed."""
+    """A verdict, with its cause, its fix and the evidence for it."""
 
     verdict: Verdict
     cause: str = ""
@@ -113,7 +113,7 @@ class Check:
 
 
 def overall(checks: Iterable[Check]) -> Verdict:
-    """Failed outranks unproven, and without one check that passed there is no pass."""
+    """The verdict of some checks together. Failed outranks unproven, and a pass needs one check that passed."""
     verdicts = {check.verdict for check in checks if check.waiver is None}
     ranked = (Verdict.FAILED, Verdict.UNPROVEN, Verdict.PASSED)
     return next((verdict for verdict in ranked if verdict in verdicts), Verdict.UNPROVEN)
@@ -129,7 +129,7 @@ class ClusterReport:
 
     @property
     def verdict(self) -> Verdict:
-        """A cluster on which everything was left out on purpose is skipped, and does not fail the fleet."""
+        """The verdict of all its checks. If each was left out on purpose it is skipped, and does not fail the fleet."""
         all_skipped = self.checks and all(check.verdict == Verdict.SKIPPED for check in self.checks)
         return Verdict.SKIPPED if all_skipped else overall(self.checks)
 

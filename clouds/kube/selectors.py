@@ -13,9 +13,17 @@ def requirements(selector: Manifest) -> Iterator[tuple[str, str, Sequence[str]]]
 
 
 def matches(selectors: Sequence[Manifest], labels: Mapping[str, str]) -> bool:
-    return all(
-        (key in labels if operator.endswith(("Exists", "Exist")) else labels.get(key) in values)
-        == (operator in ("In", "Exists"))
-        for selector in selectors
-        for key, operator, values in requirements(selector)
-    )
+    """Whether the labels meet every one of the selectors."""
+    return all(_meets(labels, *requirement) for selector in selectors for requirement in requirements(selector))
+
+
+def _meets(labels: Mapping[str, str], key: str, operator: str, values: Sequence[str]) -> bool:
+    match operator:
+        case "Exists":
+            return key in labels
+        case "DoesNotExist":
+            return key not in labels
+        case "In":
+            return labels.get(key) in values
+        case _:
+            return labels.get(key) not in values

@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from charts.load import load_config
-from charts.user_jobs import user_jobs
+from charts.user_jobs import UserJob, user_jobs
 from fleet.resolver.resolve import resolve
+from fleet.shared import kinds
 from fleet.shared.errors import UsageError
 from muster.workflows.rehearsal import by_shape
 from tests.support import workloads
@@ -104,5 +105,5 @@ def test_a_submission_neither_preempts_nor_joins_the_real_job(tmp_path):
     ],
 )
 def test_which_pools_a_job_could_wake(tmp_path, changes, pools):
-    wanted = list(demands(workloads.job("train", "research", "kueue", **changes)))
+    wanted = list(demands(UserJob(None, kinds.JOB, workloads.job("train", "research", "kueue", **changes), "research")))
     assert [pool.name for pool in reachable_pools(load(tmp_path).clusters[0], wanted)] == pools

@@ -20,7 +20,7 @@ from twin.executor import status
 from twin.executor.inputs import Inputs
 from validation import programs
 from validation.probes.all_reduce import AllReduce, judge_answers
-from validation.probes.neighbours import TURN_LABEL
+from validation.probes.neighbours import LOCK_LABEL
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def as_kubelet(stage, cluster, check_ids, run_pods):
     """`run_pods` takes the two pods with their environments, and gives their termination messages."""
 
     def bound():
-        pods = [pod for pod in listed(stage, kinds.POD, labels=TURN_LABEL) if pod["spec"].get("nodeName")]
+        pods = [pod for pod in listed(stage, kinds.POD, labels=LOCK_LABEL) if pod["spec"].get("nodeName")]
         ours = [pod for pod in pods if "all_reduce" in pod["spec"]["containers"][0]["command"][-1]]
         return sorted(ours, key=lambda pod: pod["metadata"]["name"]) if len(ours) == 2 else None
 

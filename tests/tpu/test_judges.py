@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from charts import jobset
+from clouds.kube.views import Job, Node, Pod
 from fleet import names
 from fleet.resolver.resolve import resolve
 from tests.support.tpus import context_with
@@ -17,7 +18,8 @@ from validation import tpu
 from validation.engine.waiting import Timeout, Waiting
 from validation.probes.all_reduce import AllReduce, judge_answers
 from validation.probes.pods import PodsView
-from validation.tpu.claims import Usage, claim_slices
+from validation.systems.jobset.views import JobSet
+from validation.tpu.allocation import Usage, allocate_slices
 from validation.tpu.counts import counts, judge_all_ready, judge_counts
 from validation.tpu.hosts import slice_of_host, slices_of
 from validation.tpu.placement import judge_placement
@@ -32,23 +34,23 @@ class Pool:
     def __init__(self, settings=None, **validation):
         cluster = resolve(context_with("v6e", settings, **validation), Path("cdk.json")).clusters[0]
         self.pool, self.settings = cluster.tpu_pools[0], cluster.settings.validation
-        self.nodes = [node for node in planned_nodes(cluster) if "v6e" in node["metadata"]["name"]]
+        self.nodes = [node for node in map(Node, planned_nodes(cluster)) if "v6e" in node.name]
         self.slices = slices_of(self.nodes, self.pool)
 
-    def claim(self, users=(), slices=None):
+    def allocate(self, users=(), slices=None):
         usage = Usage.of(self.pool, self.slices if slices is None else slices, users)
-        return claim_slices(self.pool, usage, self.settings)
+        return allocate_slices(self.pool, usage, self.settings)
 
 
 def pod(job, node=None, status=READY, selector=None, **metadata):
     container = {"image": "x", "resources": {"limits": {names.TPU_RESOURCE: "4"}}}
     own = {"name": f"{job}-{node}", "uid": f"{job}-{node}", "labels": {"batch.kubernetes.io/job-name": job}}
     spec = {"containers": [container], "nodeName": node and f"muster-v6e-{node}", "nodeSelector": selector or {}}
-    return {"metadata": {**own, "ownerReferences": [{"uid": job}], **metadata}, "spec": spec, "status": status}
+    return Pod({"metadata": {**own, "ownerReferences": [{"uid": job}], **metadata}, "spec": spec, "status": status})
 
 
 def with_counts(name="slice", **found):
-    return {"status": {"replicatedJobsStatus": [{"name": name, **counts(**found)}]}}
+    return JobSet({"status": {"replicatedJobsStatus": [{"name": name, **counts(**found)}]}})
 
 
 def judged_training(pods, ready, job_status=None, **spec):
@@ -61,10 +63,12 @@ def judged_training(pods, ready, job_status=None, **spec):
     live = {
         "metadata": {"name": "llm", "namespace": "ml", "uid": "llm"},
         "spec": {"replicatedJobs": [{"name": "workers", "replicas": 2}, {"name": "later"}], **spec},
-        **({} if ready is None else with_counts("workers", ready=ready)),
+        **({} if ready is None else with_counts("workers", ready=ready).raw),
     }
     pool = Pool()
-    return judge_training(Training.of(live, jobs, pods), slice_of_host(pool.slices), pool.pool.slice)
+    return judge_training(
+        Training.of(JobSet(live), list(map(Job, jobs)), pods), slice_of_host(pool.slices), pool.pool.slice
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +113,7 @@ def test_training_that_is_wrong_fails_only_if_it_stays_so(pods, ready, cause):
     ids=["a job that waits", "one that has begun", "one for another shape", "one for another node pool"],
 )
 def test_a_slice_is_left_for_each_job_that_waits_for_one(users, replicas):
-    assert Pool().claim(users).replicas == replicas
+    assert Pool().allocate(users).replicas == replicas
 
 
 def test_a_cluster_without_tpus_is_skipped_when_they_are_asked_for():
@@ -120,8 +124,8 @@ def test_a_cluster_without_tpus_is_skipped_when_they_are_asked_for():
 
 def test_a_slice_that_training_is_waking_is_not_the_probes():
     pool = Pool(wake_pools=["v6e"])
-    assert pool.claim([pod("a")], slices={}).waking == 1
-    assert pool.claim([pod("a"), pod("b")], slices={}).verdict == "skipped"
+    assert pool.allocate([pod("a")], slices={}).waking == 1
+    assert pool.allocate([pod("a"), pod("b")], slices={}).verdict == "skipped"
 
 
 @pytest.mark.parametrize(
@@ -130,7 +134,7 @@ def test_a_slice_that_training_is_waking_is_not_the_probes():
         (judge_counts(None, counts(), "then"), "missing"),
         (judge_counts(with_counts(ready=1, suspended=2), counts(suspended=2), "then"), "counts 1 ready; it should"),
         (judge_counts(with_counts(succeeded=1), counts(failed=1), "then"), "should count 0 succeeded, 1 failed"),
-        (judge_ended({"status": {"terminalState": "Completed"}}, "Failed"), "should be Failed is Completed"),
+        (judge_ended(JobSet({"status": {"terminalState": "Completed"}}), "Failed"), "should be Failed is Completed"),
         (judge_stopped(PodsView.of([], [pod("a", "0-0")], [], 1)), "was not stopped"),
     ],
 )
@@ -143,7 +147,7 @@ def test_only_a_pod_that_has_ended_may_have_shared_its_host():
 
     def verdict(status):
         pods = [pod("a", "0-0", status, pinned), pod("a", "0-0", READY, pinned, uid="second")]
-        return judge_placement(PodsView.of([], pods, [], 2), pool.claim(), pool.slices).verdict
+        return judge_placement(PodsView.of([], pods, [], 2), pool.allocate(), pool.slices).verdict
 
     assert (verdict({"phase": "Succeeded"}), verdict(READY)) == ("passed", "failed")
 
@@ -172,13 +176,13 @@ def test_judging_takes_no_more_steps_for_each_host_on_a_larger_pool():
     def calls_per_host(slices, topology):
         pool = Pool({"slices": slices, "topology": topology})
         pods = [
-            pod(name, host["metadata"]["name"].removeprefix("muster-v6e-"), selector={names.GKE_NODE_POOL_LABEL: name})
+            pod(name, host.name.removeprefix("muster-v6e-"), selector={names.GKE_NODE_POOL_LABEL: name})
             for name, hosts in pool.slices.items()
             for host in hosts
         ]
         with cProfile.Profile() as profile:
             view = PodsView.of([], pods, [], len(pods))
-            placement = judge_placement(view, pool.claim(), slices_of(pool.nodes, pool.pool))
+            placement = judge_placement(view, pool.allocate(), slices_of(pool.nodes, pool.pool))
             assert judge_all_ready(with_counts(ready=slices), view, slices, placement).verdict == "passed"
         return pstats.Stats(profile).total_calls / len(pods)
 

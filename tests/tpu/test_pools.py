@@ -32,8 +32,8 @@ from tests.support.twins import eventually
 from twin.cluster.api import path_of
 from validation.engine.inventory import RUN_LABEL
 from validation.options import Listener
-from validation.probes.leftovers import TURN_PREFIX
-from validation.probes.neighbours import TURN_LABEL
+from validation.probes.leftovers import LOCK_PREFIX
+from validation.probes.neighbours import LOCK_LABEL
 
 pytestmark = pytest.mark.slow
 
@@ -295,7 +295,7 @@ def test_two_runs_take_turns(tpus):
 
 @pytest.mark.parametrize(
     "marks",
-    [{"labels": {TURN_LABEL: "v6e"}}, {"priorityClassName": probe_pods.PRIORITY_CLASS_NAME}],
+    [{"labels": {LOCK_LABEL: "v6e"}}, {"priorityClassName": probe_pods.PRIORITY_CLASS_NAME}],
     ids=["of this check", "of a user's own probe"],
 )
 def test_a_run_waits_for_the_last_ones_pods_to_leave(tpus, marks):
@@ -311,19 +311,19 @@ def test_a_host_that_breaks_while_a_run_waits_for_its_turn_is_seen(tpus):
     def relabel(node):
         node["metadata"]["labels"][names.INSTANCE_TYPE_LABEL] = "ct6e-standard-8t"
 
-    turn, finished = kinds.LEASE(f"{TURN_PREFIX}v6e", probe_pods.TPU_NAMESPACE, spec={}), []
+    turn, finished = kinds.LEASE(f"{LOCK_PREFIX}v6e", probe_pods.TPU_NAMESPACE, spec={}), []
     listener = Listener(finished=lambda _, check: finished.append(check.id))
     with added(tpus, kinds.LEASE, turn), ThreadPoolExecutor() as threads:
         check = threads.submit(ready, tpus, listener=listener)
         eventually(lambda: "tpu.hosts-v6e" in finished)
         with edited(tpus, kinds.NODE, "muster-v6e-1-1", relabel):
-            tpus.twin.site.api.delete(path_of(kinds.LEASE, probe_pods.TPU_NAMESPACE, f"{TURN_PREFIX}v6e"))
+            tpus.twin.site.api.delete(path_of(kinds.LEASE, probe_pods.TPU_NAMESPACE, f"{LOCK_PREFIX}v6e"))
             assert check.result().verdict == "failed" and "ct6e-standard-8t" in check.result().cause
 
 
 def test_a_dead_runs_turn_is_taken_over_and_a_copy_of_its_probe_stays(tpus):
     namespace, labels = probe_pods.TPU_NAMESPACE, {RUN_LABEL: "0dead000"}
-    turn = kinds.LEASE(f"{TURN_PREFIX}v6e", namespace, labels=labels, spec={})
+    turn = kinds.LEASE(f"{LOCK_PREFIX}v6e", namespace, labels=labels, spec={})
     spec = {**training_jobset("x")["spec"], "suspend": True}
     with (
         added(tpus, kinds.LEASE, turn),

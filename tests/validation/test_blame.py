@@ -1,20 +1,20 @@
 """A check waits for the verdicts that could explain its own, but never for one that is waiting for it."""
 
 import asyncio
-from dataclasses import replace
-from functools import partial
 
 from charts.plan import Plan
 from charts.record import record_of
 from clouds.kube.client import ApiError
+from clouds.kube.views import Node
 from fleet import names
 from fleet.shared import kinds
 from validation.audit.layout import bare_cluster, lay_out
 from validation.audit.setup import arrange
-from validation.audit.survey import APIS, Survey
+from validation.catalog import select_probes
+from validation.engine.runner import perform_run
 from validation.engine.state import Run
 from validation.options import Listener, Options
-from validation.run import probe
+from validation.systems.protocol.survey import Survey
 
 NODE = {
     **kinds.NODE("a", labels={"kubernetes.io/os": "linux", names.HOSTNAME_LABEL: "a"}),
@@ -43,14 +43,14 @@ class OneNode:
 
 
 def audited(admit):
-    controllers = {key: [] for key in (*APIS, "yunikorn")}
-    layout = lay_out(Survey({}, controllers, [], [NODE], {}, "", [], [], {}), bare_cluster("theirs"), "0123abcd")
+    layout = lay_out(Survey({}, [], [], [Node(NODE)], frozenset()), {}, bare_cluster("theirs"), "0123abcd")
     options = Options(only=frozenset({"cluster"}), time_limit=10)
 
     async def audit():
         run = Run(OneNode(admit), Plan(layout.cluster, (), record_of(layout.cluster, (), None)), options, Listener())
-        run.targets = replace(layout.targets, arrange=partial(arrange, layout, [], options.wants))
-        return {check.id: check for check in await probe(run)}
+        run.targets = layout.targets
+        probes = arrange(layout, [], options.wants, select_probes(run))
+        return {check.id: check for check in await perform_run(run, probes)}
 
     return asyncio.run(audit())
 

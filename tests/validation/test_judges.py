@@ -5,18 +5,21 @@ from pathlib import Path
 
 import pytest
 
+from clouds.kube.views import Event, Job, Pod
 from fleet.resolver.resolve import resolve
 from fleet.shared.kinds import JOB, POD
 from tests.support.stage import CONTEXT
 from validation.engine.waiting import Timeout, Waiting
 from validation.probes import pods
 from validation.probes.pods import PodsView
-from validation.systems.kueue.teams import judge_quota, selects
+from validation.systems.jobset.views import JobSet, replica_count
+from validation.systems.kueue.teams import judge_quota
+from validation.systems.kueue.views import ClusterQueue
 from validation.systems.slurm import probes as slurm
 from validation.systems.trainer import probes as trainer
 from validation.systems.volcano import probes as volcano
-from validation.tpu.claims import Usage, claim_slices
-from validation.tpu.placement import replica_count
+from validation.systems.volcano.views import PodGroup
+from validation.tpu.allocation import Usage, allocate_slices
 
 PROOF = "abc"
 UNTRIED = "pod group is not ready, 1 Pending, 1 minAvailable; Pending: 1 Unschedulable"
@@ -27,7 +30,7 @@ def pod(name="p", node="n1", scheduler="volcano", **status):
         name, spec={"nodeName": node, "schedulerName": scheduler, "containers": [{"image": "python"}]}, status=status
     )
     item["metadata"]["uid"] = name
-    return item
+    return Pod(item)
 
 
 def answered(name, **answer):
@@ -37,7 +40,9 @@ def answered(name, **answer):
 def view(*items, events=()):
     job = JOB("j")
     job["metadata"]["uid"] = "j"
-    return PodsView.of([job], items, [{"involvedObject": {"uid": "p"}, **event} for event in events], len(items))
+    return PodsView.of(
+        [Job(job)], items, [Event({"involvedObject": {"uid": "p"}, **event}) for event in events], len(items)
+    )
 
 
 def final(state):
@@ -48,7 +53,7 @@ def test_a_pod_on_a_node_without_a_scheduled_event_is_unproven():
     assert final(pods.judge_bound(view(pod()), "volcano")).verdict == "unproven"
 
 
-def test_a_pod_that_its_kubelet_turned_out_is_not_blamed_on_the_job_controller():
+def test_a_pod_that_its_kubelet_evicted_is_not_blamed_on_the_job_controller():
     rejected = pod(phase="Failed", reason="OutOfmemory", message="Node didn't have enough resource: memory")
     outcome = final(pods.judge_made(view(rejected)))
     assert outcome.verdict == "unproven" and "enough resource: memory" in outcome.cause
@@ -72,16 +77,16 @@ def test_success_without_this_runs_nonce_is_unproven(answer):
 
 
 @pytest.mark.parametrize(
-    ("waiting", "events", "patience"),
+    ("waiting", "events", "timeout"),
     [
         ({"reason": "ContainerCreating"}, [{"reason": "Pulling"}], Timeout.STARTING),
         ({"reason": "ErrImagePull", "message": "429 toomanyrequests"}, [], Timeout.STARTING),
         ({"reason": "ErrImagePull", "message": "not found"}, [], Timeout.STATED),
     ],
 )
-def test_a_slow_pull_extends_the_wait_and_a_refused_one_does_not(waiting, events, patience):
+def test_a_slow_pull_extends_the_wait_and_a_refused_one_does_not(waiting, events, timeout):
     pulling = pod(phase="Pending", containerStatuses=[{"state": {"waiting": waiting}}])
-    assert pods.judge_ran(view(pulling, events=events), PROOF).timeout == patience
+    assert pods.judge_ran(view(pulling, events=events), PROOF).timeout == timeout
 
 
 def test_a_gang_of_which_no_pod_fits_proves_nothing():
@@ -91,7 +96,9 @@ def test_a_gang_of_which_no_pod_fits_proves_nothing():
             "conditions": [{"type": "Unschedulable", "status": "True", "message": "2/2 tasks in gang unschedulable"}]
         }
     }
-    state = volcano.judge_held(view(pod("p", "", conditions=nowhere), pod("q", "", conditions=nowhere)), group)
+    state = volcano.judge_held(
+        view(pod("p", "", conditions=nowhere), pod("q", "", conditions=nowhere)), PodGroup(group)
+    )
     assert final(state).verdict == "unproven"
 
 
@@ -111,7 +118,7 @@ def test_ranks_that_did_not_add_up(answers):
     ],
 )
 def test_a_missing_jobset_or_status_never_reads_as_zero(jobset):
-    assert replica_count(jobset, "slice", "ready") is None
+    assert replica_count(None if jobset is None else JobSet(jobset), "slice", "ready") is None
 
 
 def slurm_job(role, **fields):
@@ -129,10 +136,8 @@ def test_a_completed_slurm_job_without_the_nonce_is_unproven():
 
 def test_slurm_daemons_that_are_starting_are_waited_for():
     def daemon(name, ready):
-        return {
-            **POD(name, labels={"app.kubernetes.io/name": name}),
-            "status": {"conditions": [{"type": "Ready", "status": ready}]},
-        }
+        status = {"conditions": [{"type": "Ready", "status": ready}]}
+        return Pod(POD(name, labels={"app.kubernetes.io/name": name}, status=status))
 
     running = [daemon("slurmrestd", "True"), daemon("slurmd", "True")]
     assert slurm.judge_daemons([*running, daemon("slurmctld", "False")]).timeout == Timeout.STARTING
@@ -153,16 +158,14 @@ def test_slurm_daemons_that_are_starting_are_waited_for():
     ],
 )
 def test_a_cluster_queues_selector(selector, selected):
-    assert selects(selector, {"team": "a"}) is selected
+    assert ClusterQueue({"spec": {"namespaceSelector": selector}}).selects({"team": "a"}) is selected
 
 
 def test_a_team_that_may_borrow_more_than_the_config_says():
     def queue(**limit):
         resources = [{"name": "cpu", "nominalQuota": "8", **limit}]
-        return {
-            "metadata": {"name": "a"},
-            "spec": {"resourceGroups": [{"flavors": [{"name": "f", "resources": resources}]}]},
-        }
+        groups = [{"flavors": [{"name": "f", "resources": resources}]}]
+        return ClusterQueue({"metadata": {"name": "a"}, "spec": {"resourceGroups": groups}})
 
     assert "no limit on the borrowingLimit of cpu" in final(judge_quota(queue(borrowingLimit="0"), queue())).cause
 
@@ -176,7 +179,7 @@ def test_a_slurm_pool_with_nodes_and_no_workers_is_not_at_zero():
 def test_work_that_waits_for_ever_does_not_hide_a_pool_that_cannot_wake(waited, verdict):
     cluster = resolve(CONTEXT, Path("cdk.json")).clusters[0]
     usage = Usage({}, (), frozenset(), queued_jobs=2, queued_seconds=waited)
-    assert claim_slices(cluster.tpu_pools[0], usage, cluster.settings.validation).verdict == verdict
+    assert allocate_slices(cluster.tpu_pools[0], usage, cluster.settings.validation).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -191,4 +194,4 @@ def test_work_that_waits_for_ever_does_not_hide_a_pool_that_cannot_wake(waited, 
 def test_a_pod_that_volcano_holds_for_another_reason_shows_no_limit(phase, said, verdict):
     refused = pod(node=None, conditions=[{"type": "PodScheduled", "status": "False", "message": said}])
     group = {"metadata": {"uid": "g"}, "status": {"phase": phase}}
-    assert final(volcano.judge_limit(view(refused), group)).verdict == verdict
+    assert final(volcano.judge_limit(view(refused), PodGroup(group))).verdict == verdict

@@ -3,10 +3,10 @@ from datetime import date
 import pytest
 
 from fleet.settings.validation import ValidationSettings, Waiver
+from validation.engine.runner import asked_for
 from validation.guards.gate import complaint, stops_deploy, with_waivers
 from validation.options import Options
 from validation.result import Check, ClusterReport, Report, Verdict
-from validation.run import asked_for
 
 
 def check(verdict, check_id="kueue.admits", **more):

@@ -4,14 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from clouds.kube.objects import dig, labels_of
+from clouds.kube.views import Node
 from fleet import names
 from fleet.model import NodeGroup, Pool, Taint
 from fleet.settings.pools import PoolSettings
-from fleet.shared.kinds import Manifest
 from fleet.tables.machines import find_machine
 from fleet.tables.tpu import slice_shape
-from validation.probes.nodes import is_ready, offered
 from validation.result import Outcome, skipped, unproven
 from validation.tpu.hosts import slices_of
 
@@ -23,35 +21,35 @@ _SHAPE = (names.INSTANCE_TYPE_LABEL, names.TPU_TOPOLOGY_LABEL)
 _TROUBLE = re.compile(r"node\.(cloudprovider\.)?kubernetes\.io/")
 
 
-def takes_pods(node: Manifest) -> bool:
-    return is_ready(node) and not dig(node, "spec", "unschedulable")
+def takes_pods(node: Node) -> bool:
+    return node.is_ready and not node.is_cordoned
 
 
-def probe_hosts(nodes: Sequence[Manifest]) -> tuple[str, ...]:
-    """Nodes that are up now. No autoscaler adds a node for a pod that is tied to these."""
+def probe_hosts(nodes: Sequence[Node]) -> tuple[str, ...]:
+    """Name hosts for the probes that are up now. No autoscaler adds a node for a pod that is tied to these."""
     usable = [
         node
         for node in nodes
         if takes_pods(node)
-        and LINUX.items() <= labels_of(node).items()
-        and all(taint["effect"] == "PreferNoSchedule" for taint in dig(node, "spec", "taints") or ())
+        and LINUX.items() <= node.labels.items()
+        and all(taint.effect == "PreferNoSchedule" for taint in node.taints)
     ]
-    plain = [node for node in usable if not offered(node, names.GPU_RESOURCE) + offered(node, names.TPU_RESOURCE)]
-    hosts = (labels_of(node).get(names.HOSTNAME_LABEL) for node in plain or usable)
+    plain = [node for node in usable if not node.offered(names.GPU_RESOURCE) + node.offered(names.TPU_RESOURCE)]
+    hosts = (node.labels.get(names.HOSTNAME_LABEL) for node in plain or usable)
     return tuple(filter(None, hosts))[:_MOST_HOSTS]
 
 
-def tpu_pools(nodes: Sequence[Manifest]) -> dict[str, Pool | Outcome]:
-    """Node pools of one shape make one pool, since a JobSet may go to any of them."""
+def tpu_pools(nodes: Sequence[Node]) -> dict[str, Pool | Outcome]:
+    """Group the TPU nodes into pools. Node pools of one shape make one, since a JobSet may go to any of them."""
     marks = {names.TPU_ACCELERATOR_LABEL, names.TPU_TOPOLOGY_LABEL}
-    hosts = [node for node in nodes if marks & labels_of(node).keys() or offered(node, names.TPU_RESOURCE)]
-    by_shape: dict[tuple[str, ...], dict[str, list[Manifest]]] = defaultdict(dict)
+    hosts = [node for node in nodes if marks & node.labels.keys() or node.offered(names.TPU_RESOURCE)]
+    by_shape: dict[tuple[str, ...], dict[str, list[Node]]] = defaultdict(dict)
     for name, members in slices_of(hosts).items():
         by_shape[tuple(_usual(members, key) for key in _SHAPE)][name] = members
 
     pools = {}
     for (machine, topology), slices in by_shape.items():
-        # Where Muster has named the pools, the same names let an audit and a validation take turns on them.
+        # Where Muster has named the pools, the same names let an audit and a validation share a lock on them.
         given = {name: _usual(members, names.POOL_LABEL) for name, members in slices.items()}
         if all(re.fullmatch(r"[a-z][-a-z0-9]*", label) and label not in pools for label in given.values()):
             for label in dict.fromkeys(given.values()):
@@ -63,13 +61,13 @@ def tpu_pools(nodes: Sequence[Manifest]) -> dict[str, Pool | Outcome]:
     return pools
 
 
-def _usual(nodes: Sequence[Manifest], label: str) -> str:
-    """What most of them have. The check of the hosts names the others."""
-    return Counter(labels_of(node).get(label, "") for node in nodes).most_common(1)[0][0]
+def _usual(nodes: Sequence[Node], label: str) -> str:
+    """The value of a label that most of the nodes have. The check of the hosts names the others."""
+    return Counter(node.labels.get(label, "") for node in nodes).most_common(1)[0][0]
 
 
 def _pool(
-    name: str, machine_type: str, topology: str, slices: Mapping[str, Sequence[Manifest]], selector: Mapping[str, str]
+    name: str, machine_type: str, topology: str, slices: Mapping[str, Sequence[Node]], selector: Mapping[str, str]
 ) -> Pool | Outcome:
     machine = find_machine(machine_type)
     shape = slice_shape(machine, topology) if machine and machine.tpu_chips else None
@@ -86,8 +84,5 @@ def _pool(
     return Pool(name, machine, settings, groups, labels, shape)
 
 
-def _taints(node: Manifest) -> set[Taint]:
-    taints = dig(node, "spec", "taints") or ()
-    return {
-        Taint(each["key"], each.get("value", ""), each["effect"]) for each in taints if not _TROUBLE.match(each["key"])
-    }
+def _taints(node: Node) -> set[Taint]:
+    return {taint for taint in node.taints if not _TROUBLE.match(taint.key)}

@@ -1,48 +1,35 @@
 """Audit one cluster, or clean up after audits of it."""
 
-import re
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from charts.plan import Plan
 from charts.record import record_of
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.endpoint import Endpoint
-from clouds.kube.objects import describe, name_of
+from clouds.kube.objects import describe
 from fleet.model import Cluster
 from fleet.shared.errors import UsageError
 from validation.audit.layout import Layout, lay_out, shared_targets
 from validation.audit.setup import arrange, audit_places, setup_id
-from validation.audit.slurm import rest_services
-from validation.audit.survey import Survey, survey
 from validation.catalog import select_probes
 from validation.clean import clean_places
-from validation.engine.refusals import REDEPLOY
+from validation.engine.refusals import REACHABLE, judge_unreached
+from validation.engine.runner import asked_for, perform_run
 from validation.engine.state import Run, new_run_id
-from validation.engine.waiting import SYSTEM_POOL
 from validation.options import Listener, Options
 from validation.result import Check, ClusterReport
-from validation.run import asked_for, probe
-from validation.tasks.catalog import not_reached
+from validation.systems.catalog import SYSTEMS
+from validation.systems.protocol.audit import Installation
+from validation.systems.protocol.survey import Survey, take_survey
 
 _NOT_COVERED = (
     "The cluster's own queues, quotas and Helm releases: the audit used queues of its own.",
     "GPU pools, and TPU pools that have no nodes now.",
 )
-# The probes give their fixes for a cluster with a config.
-_REWORDED = {
-    re.escape(REDEPLOY): "Look at that system's configuration and log.",
-    r"Run as the service account .*": "Use a kubeconfig with that right; an audit needs about those of an admin.",
-    r"Set validation\.image to .*": "Pass --image with a Python 3 image that the nodes can pull.",
-    r"Raise system_pool\.max\.": "Make room on an untainted node.",
-    r"`muster clean`": "`muster clean --kubeconfig FILE`",
-    r"validation\.image": "the image",
-    r" \(helm\.\w+\.config\)|, or raise validation\.\w+": "",
-    r"Delete any ConfigMap \S+, and check helm\.yunikorn\.config\. ": "",
-}
 
 
 @dataclass(frozen=True)
@@ -62,30 +49,37 @@ class Intent:
 async def audit(
     endpoint: Endpoint, bare: Cluster, options: Options, listener: Listener, go_on: Callable[[Intent], bool]
 ) -> ClusterReport:
-    """`go_on` hears the intent before anything is created. If it says no, the report has no checks."""
+    """Audit a cluster. `go_on` hears the intent before anything is created. If it says no, the report has no checks."""
 
-    async def perform(kube: Kube, seen: Survey) -> ClusterReport:
-        run_id = new_run_id()
-        layout = lay_out(seen, bare, run_id)
-        told = replace(listener, finished=lambda name, check: listener.finished(name, _reworded(check)))
-        run = Run(kube, _plan(layout.cluster), options, told, run_id=run_id)
-        places = audit_places(seen, layout.targets)
-        run.targets = replace(layout.targets, arrange=partial(arrange, layout, places, options.wants))
-        if not go_on(_intent(layout, [each.id for each in select_probes(run)])):
+    async def perform(kube: Kube, survey: Survey) -> ClusterReport:
+        run_id, installations = new_run_id(), await discover_systems(kube, survey)
+        layout = lay_out(survey, installations, bare, run_id)
+        run = Run(kube, _plan(layout.cluster), options, listener, run_id=run_id, has_config=False)
+        run.targets = layout.targets
+        places = audit_places(installations.values(), layout.targets)
+        probes = arrange(layout, places, options.wants, select_probes(run))
+        if not go_on(_intent(layout, [probe.id for probe in probes])):
             return ClusterReport(bare.name, ())
-        others = [f"The Slurm behind Service {name_of(each)}: one is audited." for each in rest_services(seen)[1:]]
-        return ClusterReport(bare.name, asked_for(await probe(run), options), not_covered=(*_NOT_COVERED, *others))
+        gaps = (*_NOT_COVERED, *(gap for setup in layout.setups.values() for gap in setup.not_covered))
+        return ClusterReport(bare.name, asked_for(await perform_run(run, probes), options), not_covered=gaps)
 
     return await _on_cluster(endpoint, bare, perform)
 
 
 async def clean_after_audits(endpoint: Endpoint, bare: Cluster, options: Options, listener: Listener) -> ClusterReport:
-    async def perform(kube: Kube, seen: Survey) -> ClusterReport:
-        run = Run(kube, _plan(bare), options, listener)
-        run.targets = shared_targets(seen)
-        return await clean_places(run, audit_places(seen, run.targets))
+    async def perform(kube: Kube, survey: Survey) -> ClusterReport:
+        installations = await discover_systems(kube, survey)
+        run = Run(kube, _plan(bare), options, listener, has_config=False)
+        run.targets = shared_targets(survey)
+        return await clean_places(run, audit_places(installations.values(), run.targets))
 
     return await _on_cluster(endpoint, bare, perform)
+
+
+async def discover_systems(kube: Kube, survey: Survey) -> Mapping[str, Installation]:
+    """Have each system look for itself. One that is not installed still says where its leftovers would be."""
+    looks = {key: system.discover(kube, survey) for key, system in SYSTEMS.items() if system.discover}
+    return dict(zip(looks, await asyncio.gather(*looks.values()), strict=True))
 
 
 async def _on_cluster(
@@ -94,43 +88,24 @@ async def _on_cluster(
     began = time.monotonic()
     try:
         async with Kube(endpoint) as kube:
-            report = await perform(kube, await survey(kube))
+            report = await perform(kube, await take_survey(kube))
     except (ApiError, Unreachable, UsageError) as error:
-        report = not_reached(bare, error)
-    return replace(report, checks=tuple(map(_reworded, report.checks)), seconds=round(time.monotonic() - began, 2))
+        report = ClusterReport(bare.name, (Check.of(REACHABLE, judge_unreached(error), has_config=False),))
+    return replace(report, seconds=round(time.monotonic() - began, 2))
 
 
 def _plan(cluster: Cluster) -> Plan:
     return Plan(cluster, (), record_of(cluster, (), None))
 
 
-def _reworded(check: Check) -> Check:
-    fix = check.fix
-    for pattern, words in _REWORDED.items():
-        fix = re.sub(pattern, words, fix)
-    # With no config, every node counts as the system pool, and the taints of other pools are no news.
-    quiet = check.id == SYSTEM_POOL and not check.verdict.is_bad
-    return replace(check, fix=fix, evidence=check.evidence[:1] if quiet else check.evidence)
-
-
 def _intent(layout: Layout, check_ids: Sequence[str]) -> Intent:
-    targets = layout.targets
-    steps = {group: step for group, step in layout.steps.items() if setup_id(group) in check_ids}
-    ready = {group for group, step in steps.items() if not step.obstacle}
-    visits = [f"{targets.leases[0]}: a Lease that says the audit is alive"]
-    if "tpu" in ready:
-        visits.append(f"{targets.turns}: a Lease for each TPU pool, while a JobSet holds its idle slices")
-    if "yunikorn" in ready and not steps["yunikorn"].objects:
-        visits.append(f"{targets.yunikorn}: two Jobs")
-    if "slurm" in ready:
-        visits.append(
-            f"{targets.slurm.namespace}: a Job that sends two Slurm jobs to partition {targets.slurm.partition}"
-        )
+    setups = {group: setup for group, setup in layout.setups.items() if setup_id(group) in check_ids}
+    visits = (visit for setup in setups.values() if not setup.obstacle for visit in setup.visits)
     return Intent(
         cluster=layout.cluster.name,
         systems=dict(layout.found),
         tpu_pools=[*(pool.name for pool in layout.cluster.tpu_pools), *layout.odd_pools],
-        creates=[describe(item) for step in steps.values() for item in step.objects],
-        visits=visits,
-        obstacles={group: step.obstacle.cause for group, step in steps.items() if step.obstacle},
+        creates=[describe(item) for setup in setups.values() for item in setup.objects],
+        visits=[f"{layout.targets.lease_namespaces[0]}: a Lease that says the audit is alive", *visits],
+        obstacles={group: setup.obstacle.cause for group, setup in setups.items() if setup.obstacle},
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from charts.record import RecordedPool
 from clouds.kube.objects import dig, labels_of, name_of
+from clouds.kube.views import Node
 from fleet import names
 from fleet.cloud import Cloud
 from fleet.model import Cluster, NodeGroup
@@ -34,7 +35,7 @@ _DIGEST = re.compile(r"-[0-9a-f]{8}$")
 
 
 def check_nodes(nodes: Sequence[Manifest], pools: Sequence[RecordedPool], cluster: Cluster, rules: Rules) -> Check:
-    nodes = [node for node in nodes if not is_scaling_down(node)]
+    nodes = [node for node in nodes if not is_scaling_down(Node(node))]
     managed = cluster.cloud != Cloud.EXISTING
     members = _by_cloud_group(nodes, pools) if managed else {pool.name: _by_selector(nodes, pool) for pool in pools}
     findings: list[Finding] = []

@@ -1,60 +1,66 @@
-"""A local copy of some objects, kept current by a watch."""
+"""A local cache of some objects, kept current by a watch."""
 
 import asyncio
 from collections.abc import Callable
+from typing import Generic
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
-from clouds.kube.objects import name_of, uid_of
+from clouds.kube.views import Resource, View
 from fleet.shared.kinds import EVENT, Kind, Manifest
 
 _RECONNECT_SECONDS = 0.1
 
 
-class Informer:
-    def __init__(self, kube: Kube, kind: Kind, namespace: str | None, labels: str, changed: Callable[[], None]) -> None:
+class Informer(Generic[View]):
+    def __init__(
+        self, kube: Kube, kind: Kind, view: type[View], namespace: str | None, labels: str, changed: Callable[[], None]
+    ) -> None:
         self.kind = kind
+        # The resource version that the cache has reached.
+        self.version = ""
         self._kube = kube
+        self._view = view
         self._namespace = namespace
         self._labels = labels
         self._changed = changed
-        self._live: dict[str, Manifest] = {}
-        self._departed: dict[str, Manifest] = {}
-        self._version = ""
+        self._live: dict[tuple[str, str], View] = {}
+        self._deleted: dict[str, View] = {}
         self._failure: Exception | None = None
 
     @property
-    def live(self) -> list[Manifest]:
+    def live(self) -> list[View]:
         return list(self._current().values())
 
     @property
-    def seen(self) -> list[Manifest]:
+    def seen(self) -> list[View]:
         """The live objects, and the last state of those that are gone."""
-        return [*self._current().values(), *self._departed.values()]
+        return [*self._current().values(), *self._deleted.values()]
 
-    def named(self, name: str, namespace: str | None = None) -> Manifest | None:
-        return self._current().get(f"{namespace or self._namespace or ''}/{name}")
+    def named(self, name: str, namespace: str | None = None) -> View | None:
+        return self._current().get((namespace or self._namespace or "", name))
 
-    def latest(self, item: Manifest) -> Manifest | None:
-        """The current state of this very object."""
+    def latest(self, item: Resource) -> View | None:
+        """The current state of this very object, and not of another that has taken its name."""
         found = self._current().get(_key(item))
-        return found if found and uid_of(found) == uid_of(item) else None
+        return found if found and found.uid == item.uid else None
 
     async def load(self) -> None:
+        """List the objects anew. A list that fails half-way leaves the cache and its version as they were."""
         # Events from before the watch began cannot be about this run, so the first list asks only for a version.
-        from_now = self.kind == EVENT and not self._version
-        fields = "metadata.name=none" if from_now else ""
-        listed: dict[str, Manifest] = {}
+        fields = "metadata.name=none" if self.kind == EVENT and not self.version else ""
+        listed: dict[tuple[str, str], View] = {}
+        version = self.version
         async for page in self._kube.pages(self.kind, self._namespace, labels=self._labels, fields=fields):
-            listed |= {_key(item): _slim(item) for item in page["items"]}
-            self._version = page["metadata"]["resourceVersion"]
+            listed |= {_key(item): item for item in map(self._slim_view, page["items"])}
+            version = page["metadata"]["resourceVersion"]
         for gone in [item for key, item in self._live.items() if key not in listed]:
-            self._depart(gone)
-        self._live = listed
+            self._note_deleted(gone)
+        self._live, self.version = listed, version
         self._changed()
 
     async def follow(self) -> None:
-        """Keep the copy current until cancelled. If that cannot be done, reading the copy raises."""
+        """Keep the cache current until cancelled. If that cannot be done, reading the cache raises."""
         try:
             while True:
                 try:
@@ -65,41 +71,41 @@ class Informer:
                     await self.load()
                 await asyncio.sleep(_RECONNECT_SECONDS)
         except Exception as error:
-            # A copy that has gone stale would look like a scheduler that has gone silent.
+            # A cache that has gone stale would look like a scheduler that has gone silent.
             self._failure = (
                 error if isinstance(error, ApiError) else Unreachable(f"a watch broke off: {error}", "Run again.")
             )
             self._changed()
 
     async def _apply_changes(self) -> None:
-        async for change, item in self._kube.watch(self.kind, self._namespace, self._version, labels=self._labels):
-            self._version = item["metadata"]["resourceVersion"]
+        async for change, raw in self._kube.watch(self.kind, self._namespace, self.version, labels=self._labels):
+            self.version = raw["metadata"]["resourceVersion"]
             if change == "BOOKMARK":
                 continue
+            item = self._slim_view(raw)
             if change == "DELETED":
                 self._live.pop(_key(item), None)
-                self._depart(_slim(item))
+                self._note_deleted(item)
             else:
-                self._live[_key(item)] = _slim(item)
+                self._live[_key(item)] = item
             self._changed()
 
-    def _depart(self, item: Manifest) -> None:
-        item["metadata"].setdefault("deletionTimestamp", "unknown")
-        self._departed[uid_of(item)] = item
+    def _note_deleted(self, item: View) -> None:
+        item.raw["metadata"].setdefault("deletionTimestamp", "unknown")
+        self._deleted[item.uid] = item
 
-    def _current(self) -> dict[str, Manifest]:
+    def _current(self) -> dict[tuple[str, str], View]:
         if self._failure:
             raise self._failure
         return self._live
 
+    def _slim_view(self, raw: Manifest) -> View:
+        """View an object without the bulky fields that no check reads."""
+        raw["metadata"].pop("managedFields", None)
+        if isinstance(raw.get("status"), dict):
+            raw["status"].pop("images", None)
+        return self._view(raw)
 
-def _key(item: Manifest) -> str:
-    return f"{item['metadata'].get('namespace', '')}/{name_of(item)}"
 
-
-def _slim(item: Manifest) -> Manifest:
-    """Drop the bulky fields that no check reads."""
-    item["metadata"].pop("managedFields", None)
-    if isinstance(item.get("status"), dict):
-        item["status"].pop("images", None)
-    return item
+def _key(item: Resource) -> tuple[str, str]:
+    return item.namespace, item.name

@@ -1,81 +1,107 @@
 """Everything that a run creates, so that all of it, and nothing else, is removed."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import aclosing, suppress
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
-from clouds.kube.objects import describe, labels_of, name_of, owners_of, uid_of
+from clouds.kube.views import Resource
 from fleet.shared.kinds import Kind, Manifest
 
 RUN_LABEL = "muster/run"
 
+_REPLAY_SECONDS = 15
 
-def descendants(roots: Iterable[Manifest], candidates: Iterable[Manifest]) -> set[str]:
+
+def descendants(roots: Iterable[Resource], candidates: Iterable[Resource]) -> set[str]:
     """The UIDs of the roots, and of whatever they own at any depth."""
-    found, rest = set(map(uid_of, roots)), list(candidates)
-    while children := {uid_of(item) for item in rest if owners_of(item) & found} - found:
+    found, rest = {root.uid for root in roots}, list(candidates)
+    while children := {item.uid for item in rest if item.owner_uids & found} - found:
         found |= children
     return found
 
 
 class Inventory:
-    def __init__(self, kube: Kube, run_id: str) -> None:
+    def __init__(self, kube: Kube, run_id: str, version_of: Callable[[Kind], str]) -> None:
+        """`version_of` gives a resource version that the objects of a kind have reached, or "" if it knows none."""
         self._kube = kube
         self._run_id = run_id
-        self._requests: set[asyncio.Task[Manifest]] = set()
+        self._version_of = version_of
+        self._requests: set[asyncio.Task[Resource]] = set()
         # Requests that got no answer, and may have created something all the same.
-        self._unanswered: list[tuple[Kind, Manifest]] = []
-        self._standing: dict[str, tuple[Kind, Manifest]] = {}
-        self.created: list[Manifest] = []
+        self._unanswered: list[tuple[Kind, Resource]] = []
+        self._standing: dict[str, tuple[Kind, Resource]] = {}
+        self.created: list[Resource] = []
         # Set when the cleanup begins, since work that several checks share outlasts those checks.
         self.closed = False
 
-    async def create(self, kind: Kind, manifest: Manifest) -> Manifest:
-        """The request runs to its end even if the caller is cancelled, so that its object is on record."""
+    async def create(self, kind: Kind, manifest: Manifest) -> Resource:
+        """Create an object, and return it with the spec that admission gave it, whatever controllers did since.
+
+        The request runs to its end even if the caller is cancelled, so that its object is on record.
+        """
         if self.closed:
             raise Unreachable("the run has ended")
-        metadata = {**manifest["metadata"], "labels": {**labels_of(manifest), RUN_LABEL: self._run_id}}
-        request = asyncio.create_task(self._create(kind, {**manifest, "metadata": metadata}))
+        metadata = {**manifest["metadata"], "labels": {**Resource(manifest).labels, RUN_LABEL: self._run_id}}
+        before = self._version_of(kind)
+        request = asyncio.create_task(self._create(kind, Resource({**manifest, "metadata": metadata})))
         self._requests.add(request)
-        return await asyncio.shield(request)
+        item = await asyncio.shield(request)
+        # Only an object that was found, after the answer to its create was lost, can have a later generation.
+        is_changed = (item.field("metadata", "generation") or 1) > 1
+        return await self._as_created(kind, item, before) if is_changed else item
 
-    async def remove(self, item: Manifest) -> None:
-        if entry := self._standing.get(uid_of(item)):
-            await self._kube.delete(*entry)
-            self._standing.pop(uid_of(item), None)
+    async def remove(self, item: Resource) -> None:
+        if entry := self._standing.get(item.uid):
+            await self._kube.delete(entry[0], item.raw)
+            self._standing.pop(item.uid, None)
 
-    async def remove_all(self, *, keep: Manifest | None = None) -> list[str]:
-        """Returns what could not be removed, each with the reason."""
+    async def remove_all(self, *, keep: Resource | None = None) -> list[str]:
+        """Delete all that is left. Returns what could not be removed, each with the reason."""
         await asyncio.gather(*self._requests, return_exceptions=True)
         unanswered, self._unanswered = self._unanswered, []
-        standing = [item for _, item in self._standing.values() if item is not keep]
+        standing = [item for uid, (_, item) in self._standing.items() if keep is None or uid != keep.uid]
         results = await asyncio.gather(
             *map(self.remove, standing), *(self._remove_if_made(*entry) for entry in unanswered), return_exceptions=True
         )
-        items = [*standing, *(manifest for _, manifest in unanswered)]
-        return [f"{describe(item)}: {error}" for item, error in zip(items, results, strict=True) if error]
+        items = [*standing, *(wanted for _, wanted in unanswered)]
+        return [f"{item}: {error}" for item, error in zip(items, results, strict=True) if error]
 
-    async def _create(self, kind: Kind, manifest: Manifest) -> Manifest:
+    async def _create(self, kind: Kind, wanted: Resource) -> Resource:
         try:
-            item = await self._kube.create(kind, manifest)
+            item = Resource(await self._kube.create(kind, wanted.raw))
         except Unreachable:
-            self._unanswered.append((kind, manifest))
+            self._unanswered.append((kind, wanted))
             raise
         except ApiError as error:
             # A request that was sent again after a broken connection finds its own object there.
-            earlier = await self._find(kind, manifest) if error.reason == "AlreadyExists" else None
+            earlier = await self._find(kind, wanted) if error.reason == "AlreadyExists" else None
             if earlier is None:
                 raise
             item = earlier
-        self._standing[uid_of(item)] = (kind, item)
+        self._standing[item.uid] = (kind, item)
         self.created.append(item)
         return item
 
-    async def _remove_if_made(self, kind: Kind, manifest: Manifest) -> None:
-        if item := await self._find(kind, manifest):
-            await self._kube.delete(kind, item)
+    async def _as_created(self, kind: Kind, item: Resource, version: str) -> Resource:
+        """Replay the object's history from `version`, which is from before its create. Its first state is the answer.
 
-    async def _find(self, kind: Kind, manifest: Manifest) -> Manifest | None:
-        item = await self._kube.get(kind, name_of(manifest), manifest["metadata"].get("namespace"))
-        return item if item and labels_of(item).get(RUN_LABEL) == self._run_id else None
+        Its present state will not do: a job that a queue has resumed looks like one that was never suspended.
+        """
+        if version:
+            history = self._kube.watch(kind, item.namespace, version, fields=f"metadata.name={item.name}")
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(_REPLAY_SECONDS), aclosing(history):
+                    async for change, raw in history:
+                        if change == "ADDED" and Resource(raw).uid == item.uid:
+                            return Resource(raw)
+        raise Unreachable(f"the answer to the create of {item} was lost, and it has changed since", "Run again.")
+
+    async def _remove_if_made(self, kind: Kind, wanted: Resource) -> None:
+        if item := await self._find(kind, wanted):
+            await self._kube.delete(kind, item.raw)
+
+    async def _find(self, kind: Kind, wanted: Resource) -> Resource | None:
+        raw = await self._kube.get(kind, wanted.name, wanted.namespace)
+        return Resource(raw) if raw and Resource(raw).labels.get(RUN_LABEL) == self._run_id else None

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from clouds.kube.objects import dig, labels_of, owners_of
+from clouds.kube.objects import dig
+from clouds.kube.views import Resource
 from fleet.shared.kinds import LEASE, Kind, Manifest
 from validation.engine.inventory import RUN_LABEL
 from validation.engine.state import Run
@@ -21,7 +22,7 @@ def _lease_name(run_id: str) -> str:
 
 
 def _process_table() -> str:
-    """What makes a process id mean one process: this boot of this machine, and this pid namespace."""
+    """Name this boot of this machine and this pid namespace, within which a process id means one process."""
     try:
         return (
             f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{Path('/proc/self/ns/pid').stat().st_ino}"
@@ -42,7 +43,7 @@ def _holder_has_died(lease: Manifest) -> bool:
 
 
 def written_at(lease: Manifest) -> datetime:
-    """By the API server's clock, so that no two machines' clocks are compared."""
+    """When the Lease was last written, by the API server's clock, so that no two machines' clocks are compared."""
     stamps = [entry["time"] for entry in dig(lease, "metadata", "managedFields") or () if "time" in entry]
     return max(map(datetime.fromisoformat, [lease["metadata"]["creationTimestamp"], *stamps]))
 
@@ -51,41 +52,43 @@ def _heartbeat() -> Manifest:
     return {"holderIdentity": f"{_process_table()}:{os.getpid()}", "renewTime": datetime.now(UTC).strftime("%FT%T.%fZ")}
 
 
-async def hold_lease(run: Run) -> Manifest:
-    """Announce the run, before it creates anything else."""
+async def hold_lease(run: Run) -> Resource:
+    """Create the run's Lease and keep renewing it. Call this before the run creates anything else."""
 
-    async def announce() -> Manifest:
-        lease = await run.inventory.create(LEASE, LEASE(_lease_name(run.id), run.targets.leases[0], spec=_heartbeat()))
+    async def announce() -> Resource:
+        lease = await run.inventory.create(
+            LEASE, LEASE(_lease_name(run.id), run.targets.lease_namespaces[0], spec=_heartbeat())
+        )
         run.start("heartbeat", lambda: renew(lease))
         return lease
 
-    async def renew(lease: Manifest) -> None:
+    async def renew(lease: Resource) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             with suppress(ApiError, Unreachable):
-                await run.kube.patch(LEASE, lease, {"spec": _heartbeat()})
+                await run.kube.patch(LEASE, lease.raw, {"spec": _heartbeat()})
 
     return await run.once("lease", announce)
 
 
 async def is_alive(run: Run, other_id: str) -> bool:
-    found = [await run.kube.get(LEASE, _lease_name(other_id), namespace) for namespace in run.targets.leases]
+    found = [await run.kube.get(LEASE, _lease_name(other_id), namespace) for namespace in run.targets.lease_namespaces]
     theirs = next(filter(None, found), None)
     if theirs is None or _holder_has_died(theirs):
         return False
-    ours = await run.kube.get(LEASE, _lease_name(run.id), run.targets.leases[0])
+    ours = await run.kube.get(LEASE, _lease_name(run.id), run.targets.lease_namespaces[0])
     return ours is None or (written_at(ours) - written_at(theirs)).total_seconds() < DEAD_AFTER_SECONDS
 
 
-async def abandoned(run: Run, places: Iterable[tuple[Kind, str | None]]) -> list[tuple[Kind, Manifest]]:
-    """What carries the label of a dead run in these places."""
+async def abandoned(run: Run, places: Iterable[tuple[Kind, str | None]]) -> list[tuple[Kind, Resource]]:
+    """List what carries the label of a dead run in these places."""
 
-    async def others(kind: Kind, namespace: str | None) -> list[tuple[Kind, Manifest]]:
+    async def others(kind: Kind, namespace: str | None) -> list[tuple[Kind, Resource]]:
         items = await run.kube.list_if_served(kind, namespace, labels=f"{RUN_LABEL},{RUN_LABEL}!={run.id}")
         # What has an owner goes with it.
-        return [(kind, item) for item in items if not owners_of(item)]
+        return [(kind, item) for item in map(Resource, items) if not item.owner_uids]
 
     # Objects are listed before Leases are read, so that a run that starts in between is not taken for dead.
     found = [entry for listed in await asyncio.gather(*(others(*place) for place in places)) for entry in listed]
-    dead = {run_id for run_id in {labels_of(item)[RUN_LABEL] for _, item in found} if not await is_alive(run, run_id)}
-    return [(kind, item) for kind, item in found if labels_of(item)[RUN_LABEL] in dead]
+    dead = {run_id for run_id in {item.labels[RUN_LABEL] for _, item in found} if not await is_alive(run, run_id)}
+    return [(kind, item) for kind, item in found if item.labels[RUN_LABEL] in dead]

@@ -1,6 +1,7 @@
 """One check while it runs: it creates things, then waits until its judge comes to a verdict."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
+from clouds.kube.views import Resource, View
 from fleet.shared.kinds import Kind, Manifest
 from validation.engine.informer import Informer
 from validation.engine.refusals import dead_webhook, judge_error
@@ -20,10 +22,11 @@ from validation.result import Check, Outcome, Verdict, passed, unproven
 T = TypeVar("T")
 
 _NOTICEABLE_SECONDS = 5.0
+_log = logging.getLogger(__name__)
 
 
 class Concluded(Exception):
-    """A check has its verdict before its last step."""
+    """Raised to end a check that has its verdict before its last step."""
 
     def __init__(self, outcome: Outcome, blocked_by: str | None = None) -> None:
         super().__init__(outcome.cause)
@@ -39,10 +42,14 @@ class Probe:
     perform: Callable[["Probing"], Awaitable[Outcome]]
     # Checks whose not passing would explain this one's. They run at the same time, not before it.
     needs: tuple[str, ...] = ()
+    # The groups of checks whose namespaces and queues it puts work in, which an audit has to set up. None is its own.
+    uses: tuple[str, ...] | None = None
+    # Whether it compares the cluster with a deploy, so that an audit leaves it out.
+    needs_deploy: bool = False
 
     @classmethod
-    def foregone(cls, check_id: str, outcome: Outcome) -> Self:
-        """One whose outcome is known without looking."""
+    def decided(cls, check_id: str, outcome: Outcome) -> Self:
+        """A check whose outcome is known without looking."""
 
         async def give(_: "Probing") -> Outcome:
             return outcome
@@ -55,7 +62,7 @@ class Probe:
 
 
 def blocked(by: Check) -> Concluded:
-    """Point to the root cause, which is the only check to report it as its own."""
+    """The end of a check that another's failure explains. It points to the root cause, which alone reports it."""
     if by.blocked_by:
         return Concluded(unproven(by.cause, by.fix), by.blocked_by)
     return Concluded(unproven(f"blocked by {by.id}: {by.cause}", by.fix), by.id)
@@ -76,18 +83,23 @@ class Probing:
     def mark(self, stage: str) -> None:
         self.timeline.setdefault(stage, self.run.elapsed)
 
-    async def watch(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Informer:
-        return await self.retry(lambda: self.run.informer(kind, namespace, labels))
+    async def watch(self, view: type[View], namespace: str | None = None, labels: str = "") -> Informer[View]:
+        return await self.retry(lambda: self.run.informer(view.KIND, view, namespace, labels))
 
-    async def create(self, kind: Kind, manifest: Manifest) -> Manifest:
+    async def watch_kind(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Informer[Resource]:
+        """Watch a kind that has no view of its own."""
+        return await self.retry(lambda: self.run.informer(kind, Resource, namespace, labels))
+
+    async def create(self, kind: Kind, manifest: Manifest) -> Resource:
+        """Create an object that the run will remove, and return it as admission left it."""
         created = await self.retry(lambda: self.run.inventory.create(kind, manifest))
         self.mark("created")
         return created
 
-    async def dry_run(self, kind: Kind, manifest: Manifest) -> Manifest | ApiError:
+    async def dry_run(self, kind: Kind, manifest: Manifest) -> Resource | ApiError:
         """The object as it would be stored, or its denial. Being unable to ask raises, as for any request."""
         try:
-            return await self.run.kube.create(kind, manifest, dry_run=True)
+            return Resource(await self.run.kube.create(kind, manifest, dry_run=True))
         except ApiError as error:
             if error.status in (400, 403, 422) and "denied" in error.message and not dead_webhook(error.message):
                 return error
@@ -113,14 +125,14 @@ class Probing:
         return await self._until_verdict(attempt, on_change=True)
 
     async def require(self, judge: Callable[[], Judgement]) -> tuple[str, ...]:
-        """Settle a step that has to pass for the check to go on. Returns its evidence."""
+        """Wait for a step that has to pass for the check to go on. Returns its evidence, or ends the check."""
         outcome = await self.wait_for(judge)
         if outcome.verdict != Verdict.PASSED:
             raise Concluded(outcome)
         return outcome.evidence
 
     async def poll(self, attempt: Callable[[], Awaitable[Judgement]]) -> Outcome:
-        """For what cannot be watched, such as the answer to a dry run."""
+        """Ask again until there is a verdict, for what cannot be watched, such as the answer to a dry run."""
         return await self._until_verdict(attempt, on_change=False)
 
     async def after(self, check_id: str) -> Check:
@@ -134,20 +146,22 @@ class Probing:
     async def _until_verdict(self, attempt: Callable[[], Awaitable[Judgement]], *, on_change: bool) -> Outcome:
         self._held.clear()
         self._counted.clear()
-        last, refreshed = time.monotonic(), not on_change
+        last, refreshed, previous = time.monotonic(), not on_change, None
         while True:
             change, began = self.run.next_change, time.monotonic()
             try:
                 state = await attempt()
             except (ApiError, Unreachable) as error:
                 state = judge_error(error)
+            self._log_change(previous, state)
             if isinstance(state, Outcome):
                 return state
+            previous = state
             now = time.monotonic()
             if self._is_overdue(state, now - last if state.note == self.note else now - began):
                 if refreshed or state.timeout in (Timeout.NONE, Timeout.STATED):
                     raise Concluded(state.otherwise)
-                await self.run.refresh()
+                await self._refresh()
                 refreshed = True
             last = now
             if on_change:
@@ -158,6 +172,23 @@ class Probing:
                         await change.wait()
             else:
                 await asyncio.sleep(max(POLL_SECONDS, min(self._held[state.note] / 20, 5)))
+
+    async def _refresh(self) -> None:
+        """List all watched objects anew before silence counts. If that fails, nothing is known to be silent."""
+        try:
+            await self.run.refresh()
+        except ApiError as error:
+            raise Unreachable(f"the objects could not be listed again: {error}", "Run again.") from None
+
+    def _log_change(self, previous: Waiting | None, state: Judgement) -> None:
+        where = f"{self.cluster.name} {self.probe.id}"
+        if isinstance(state, Waiting):
+            if state != previous:
+                seconds, outcome = state.timeout.seconds(self.cluster.settings.validation), state.otherwise
+                message = "%s: waits up to %g s for %s; then %s: %s"
+                _log.debug(message, where, seconds, state.note, outcome.verdict, outcome.cause)
+        elif previous or state.cause or state.evidence:
+            _log.debug("%s: step %s: %s", where, state.verdict, state.cause or "; ".join(state.evidence))
 
     def _is_overdue(self, state: Waiting, seconds: float) -> bool:
         """Count the time spent in a state. Raises Concluded if another check's failure explains it."""
@@ -179,8 +210,11 @@ class Probing:
         return False
 
     def _results_of(self, check_ids: Iterable[str]) -> Sequence[Check | None]:
-        """Not of those that stand on this check, since each would wait for the other for ever."""
+        """The results of these checks, with None for one that still runs.
+
+        Checks that depend on this one are left out, since each would wait for the other for ever.
+        """
         run = self.run
         return [
-            run.results[each] for each in check_ids if each in run.results and not run.stands_on(each, self.probe.id)
+            run.results[each] for each in check_ids if each in run.results and not run.depends_on(each, self.probe.id)
         ]

@@ -2,25 +2,31 @@
 
 import re
 
+from charts.catalog import BY_KEY
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
+from fleet import systems
+from fleet.shared.errors import UsageError
+from validation.engine.fixes import REDEPLOY
 from validation.engine.waiting import JOB_BOUND, Timeout, Waiting, at_once
-from validation.result import failed, unproven
+from validation.result import Fix, Outcome, failed, unproven
+
+REACHABLE = "cluster.reachable"
 
 _DEAD_WEBHOOK = re.compile(r'failed calling webhook "([^"]+)"|conversion webhook for ([^\s/]+)')
 _DENYING_WEBHOOK = re.compile(r'admission webhook "([^"]+)" denied')
 _MISSING_PERMISSION = re.compile(r'cannot (\w+) resource "([^"]+)"')
-_WEBHOOK_OWNERS = {
-    "trainer.kubeflow.org": "Trainer",
-    "jobset.x-k8s.io": "JobSet",
-    "volcano.sh": "Volcano",
-    "slinky": "Slinky",
-    "kueue": "Kueue",
-    "jobset": "JobSet",
-}
+# A domain says more than a word, so the domains come first.
+_WEBHOOK_OWNERS = sorted(
+    ((mark, BY_KEY[key].webhooks.owner) for key in systems.SYSTEMS for mark in BY_KEY[key].webhooks.marks),
+    key=lambda pair: "." not in pair[0],
+)
 _SERVICE = re.compile(r"https://([-\w.]+)")
 
-REDEPLOY = "Deploy again; `muster drift` shows what differs from the plan."
+_RUN_AS_VALIDATOR = Fix(
+    "Run as the service account muster-system/muster-validator, or as a member of its group.",
+    "Use a kubeconfig with that right; an audit needs about those of an admin.",
+)
 
 
 def dead_webhook(message: str) -> str | None:
@@ -36,10 +42,10 @@ def denying_webhook(message: str) -> str | None:
 
 def owner_of(webhook: str, message: str) -> str | None:
     """The system whose webhook could not be called. None for anyone else's."""
-    # Kueue and JobSet both have webhooks under kb.io, so the Service that was called tells more than the name.
+    # Several systems have webhooks under kb.io, so the Service that was called tells more than the name.
     service = _SERVICE.search(message)
     clues = [service[1] if service else "", webhook]
-    return next((name for clue in clues for mark, name in _WEBHOOK_OWNERS.items() if mark in clue), None)
+    return next((name for clue in clues for mark, name in _WEBHOOK_OWNERS if mark in clue), None)
 
 
 def judge_dead_webhook(webhook: str, message: str, timeout: Timeout = Timeout.REFUSED_CONNECTION) -> Waiting:
@@ -52,15 +58,15 @@ def judge_dead_webhook(webhook: str, message: str, timeout: Timeout = Timeout.RE
 
 
 def judge_error(error: ApiError | Unreachable) -> Waiting:
-    """What a request that should have succeeded says about the cluster."""
+    """Judge the failure of a request that should have succeeded."""
     if isinstance(error, Unreachable):
         return at_once(unproven(error.cause, error.fix))
     message = error.message
     if webhook := dead_webhook(message):
         return judge_dead_webhook(webhook, message)
     if permission := _MISSING_PERMISSION.search(message):
-        fix = "Run as the service account muster-system/muster-validator, or as a member of its group."
-        outcome = unproven(f"the caller has no permission to {permission[1]} {permission[2]}", fix, message)
+        cause = f"the caller has no permission to {permission[1]} {permission[2]}"
+        outcome = unproven(cause, _RUN_AS_VALIDATOR, message)
         return at_once(outcome, *([JOB_BOUND] if permission[2] == "jobs" else []))
     if error.status == 404 or "is being terminated" in message:
         return at_once(failed(f"something that the plan installs is missing: {message}", REDEPLOY))
@@ -70,3 +76,10 @@ def judge_error(error: ApiError | Unreachable) -> Waiting:
         )
     outcome = unproven(f"the cluster refused the probe: {message}", "Exempt the probe namespaces from that rule.")
     return at_once(outcome, *([JOB_BOUND] if "denied" in message else []))
+
+
+def judge_unreached(error: ApiError | Unreachable | UsageError) -> Outcome:
+    """Judge an error that ended a whole task before it had any check."""
+    if isinstance(error, UsageError):
+        return unproven(str(error), "Correct the kubeconfig.")
+    return judge_error(error).otherwise

@@ -1,31 +1,60 @@
 """Run checks side by side, and clean up whatever happens to them."""
 
 import asyncio
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from clouds.kube.objects import describe, uid_of
 from fleet.shared.text import some
+from fleet.systems import SYSTEM_OF_GROUP
+from validation.engine.fixes import CLEAN_COMMAND
 from validation.engine.inventory import descendants
 from validation.engine.liveness import hold_lease
 from validation.engine.probing import Concluded, Probe, Probing
 from validation.engine.refusals import judge_error
 from validation.engine.state import Run
 from validation.engine.waiting import CLEANUP_SECONDS
-from validation.result import Check, Outcome, passed, unproven
+from validation.options import Options
+from validation.result import Check, Fix, Outcome, passed, unproven
 
 CLEANUP = "cluster.cleanup"
 
+_log = logging.getLogger(__name__)
 
-async def run_probes(run: Run, probes: Sequence[Probe], source_of: Callable[[str], str] = lambda _: "") -> list[Check]:
-    """One check for each probe, and one for the cleanup. When the run is stopped, open checks are unproven."""
+
+async def perform_run(run: Run, probes: Sequence[Probe]) -> list[Check]:
+    """Take the run's Lease and run the probes. The listener hears only of the checks that were asked for."""
+    wanted, tell = run.options.wants, run.listener.finished
+    run.listener.began(run.cluster.name, [each.id for each in probes if wanted(each.group)])
+    run.listener = replace(
+        run.listener, finished=lambda name, check: tell(name, check) if wanted(check.group) else None
+    )
+    try:
+        await hold_lease(run)
+    except BaseException:
+        await run.close()
+        raise
+    return await run_probes(run, probes)
+
+
+def asked_for(checks: Sequence[Check], options: Options) -> tuple[Check, ...]:
+    """The checks to report. One that only supported others is shown if it blocked one: its pass must not count."""
+    culprits = {CLEANUP, *(check.blocked_by for check in checks if options.wants(check.group))}
+    return tuple(
+        check for check in checks if options.wants(check.group) or (check.id in culprits and check.verdict.is_bad)
+    )
+
+
+async def run_probes(run: Run, probes: Sequence[Probe]) -> list[Check]:
+    """Run the probes, then clean up, and give a check for each. When the run is stopped, open checks are unproven."""
     run.results.update(dict.fromkeys(probe.id for probe in probes))
     run.needs.update({probe.id: probe.needs for probe in probes})
-    tasks = [asyncio.create_task(_check(Probing(run, probe), source_of(probe.group))) for probe in probes]
+    tasks = [asyncio.create_task(_check(Probing(run, probe))) for probe in probes]
     everything: asyncio.Future[Any] = asyncio.gather(*tasks, return_exceptions=True)
     stopped = asyncio.create_task(run.options.stop.wait())
     try:
@@ -34,14 +63,14 @@ async def run_probes(run: Run, probes: Sequence[Probe], source_of: Callable[[str
         for task in (*tasks, stopped):
             task.cancel()
         await everything
-        began = run.elapsed
-        cleanup = Check.of(CLEANUP, await _clean_up(run), seconds=round(run.elapsed - began, 2))
+        began, outcome = run.elapsed, await _clean_up(run)
+        cleanup = Check.of(CLEANUP, outcome, has_config=run.has_config, seconds=round(run.elapsed - began, 2))
         await run.close()
     never_begun = unproven("the run was stopped before this check began", "Run again.")
     return [*(run.results[probe.id] or Check.of(probe.id, never_begun) for probe in probes), cleanup]
 
 
-async def _check(probing: Probing, source: str) -> None:
+async def _check(probing: Probing) -> None:
     run, blocked_by = probing.run, None
     try:
         outcome = await probing.probe.perform(probing)
@@ -54,25 +83,29 @@ async def _check(probing: Probing, source: str) -> None:
         outcome = unproven(f"the run was stopped or ran out of time{awaited}", "Run again.")
     except Exception as error:
         # A fault of ours in one check must not cost the others their verdicts.
+        _log.debug("%s %s broke", run.cluster.name, probing.probe.id, exc_info=True)
         outcome = unproven(
             f"the check itself broke: {type(error).__name__}: {error}", "Report this as a bug in Muster."
         )
+    system = SYSTEM_OF_GROUP.get(probing.probe.group)
     check = Check.of(
         probing.probe.id,
         outcome,
+        has_config=run.has_config,
         seconds=run.elapsed,
-        source=source,
+        source=run.cluster.systems[system].source if system else "",
         blocked_by=blocked_by,
         timeline=probing.timeline,
         details=probing.details,
     )
+    _log.debug("%s %s: %s: %s", run.cluster.name, check.id, check.verdict, check.cause or "; ".join(check.evidence))
     run.results[check.id] = check
     run.announce_change()
     run.listener.finished(run.cluster.name, check)
 
 
 async def _clean_up(run: Run) -> Outcome:
-    fix = "Run `muster clean` when the cluster is well again."
+    fix = Fix.join("Run ", CLEAN_COMMAND, " when the cluster is well again.")
     lease = None
     with suppress(ApiError, Unreachable):
         lease = await hold_lease(run)
@@ -80,7 +113,7 @@ async def _clean_up(run: Run) -> Outcome:
     # The Lease goes last, so that no other run sweeps what is still being removed.
     problems = await run.inventory.remove_all(keep=lease)
     try:
-        lingering = [] if problems else await _await_departure(run, keep=uid_of(lease) if lease else "")
+        lingering = [] if problems else await _wait_until_gone(run, keep=lease.uid if lease else "")
     except (ApiError, Unreachable) as error:
         lingering, problems = [], [f"whether all is gone could not be seen: {error}"]
     problems = problems or await run.inventory.remove_all()
@@ -91,15 +124,18 @@ async def _clean_up(run: Run) -> Outcome:
     return passed(f"the {len(run.inventory.created)} objects that the run created are gone, with all that they owned")
 
 
-async def _await_departure(run: Run, keep: str) -> list[str]:
-    """A thousand pods take their time, so the limit counts from when the last one went."""
+async def _wait_until_gone(run: Run, keep: str) -> list[str]:
+    """Wait until the run's objects are gone, and name those that stay.
+
+    A thousand pods take their time, so the timeout counts from when the last one went.
+    """
     deadline, fewest = math.inf, math.inf
     while True:
         change, began = run.next_change, run.elapsed
         ours = descendants(run.inventory.created, (item for informer in run.informers for item in informer.seen)) - {
             keep
         }
-        left = sorted({describe(item) for informer in run.informers for item in informer.live if uid_of(item) in ours})
+        left = sorted({str(item) for informer in run.informers for item in informer.live if item.uid in ours})
         if len(left) < fewest:
             deadline, fewest = run.elapsed + CLEANUP_SECONDS, len(left)
         if not left or run.elapsed > deadline:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from charts.plan import Plan
 from charts.record import TwinFacts
 from clouds.errors import Unreachable
-from clouds.kube.client import Kube
+from clouds.kube.client import ApiError, Kube
+from clouds.kube.views import View
 from fleet.shared.kinds import Kind
 from validation.engine.informer import Informer
 from validation.engine.inventory import RUN_LABEL, Inventory
@@ -35,6 +36,8 @@ class Run:
         listener: Listener,
         twin: TwinFacts | None = None,
         run_id: str | None = None,
+        *,
+        has_config: bool = True,
     ) -> None:
         self.kube = kube
         self.plan = plan
@@ -42,11 +45,13 @@ class Run:
         self.options = options
         self.listener = listener
         self.twin = twin
+        # False for an audit.
+        self.has_config = has_config
         self.targets = ProbeTargets()
         self.id = run_id or new_run_id()
         self.nonce = secrets.token_hex(16)
-        self.inventory = Inventory(kube, self.id)
-        self.informers: list[Informer] = []
+        self.inventory = Inventory(kube, self.id, self._version_of)
+        self.informers: list[Informer[Any]] = []
         # The checks that this run makes. Those still going on have no result.
         self.results: dict[str, Check | None] = {}
         # For each of them, the checks that it names as its needs.
@@ -65,7 +70,7 @@ class Run:
 
     @property
     def own_objects(self) -> str:
-        """A label selector."""
+        """The label selector for what this run has created."""
         return f"{RUN_LABEL}={self.id}"
 
     @property
@@ -74,12 +79,12 @@ class Run:
 
     @property
     def next_change(self) -> asyncio.Event:
-        """Set when a informer next changes, or a check finishes."""
+        """The event that is set when an informer next changes, or a check finishes."""
         return self._change
 
-    def stands_on(self, check_id: str, other_id: str) -> bool:
+    def depends_on(self, check_id: str, other_id: str) -> bool:
         """Whether a check is the other one, or needs it at any depth."""
-        return check_id == other_id or any(self.stands_on(need, other_id) for need in self.needs.get(check_id, ()))
+        return check_id == other_id or any(self.depends_on(need, other_id) for need in self.needs.get(check_id, ()))
 
     def announce_change(self) -> None:
         self._change.set()
@@ -92,14 +97,17 @@ class Run:
         return self._tasks[key]
 
     async def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """The result of work that several checks need."""
+        """Do work that several checks need only once, and give each its result."""
         return await asyncio.shield(self.start(key, work))
 
-    async def informer(self, kind: Kind, namespace: str | None = None, labels: str = "") -> Informer:
-        key = (kind, namespace, labels)
+    async def informer(
+        self, kind: Kind, view: type[View], namespace: str | None = None, labels: str = ""
+    ) -> Informer[View]:
+        """The run's one informer for these objects, which is started on first use."""
+        key: Hashable = (kind, view, namespace, labels)
 
-        async def open_informer() -> Informer:
-            informer = Informer(self.kube, kind, namespace, labels, self.announce_change)
+        async def open_informer() -> Informer[View]:
+            informer = Informer(self.kube, kind, view, namespace, labels, self.announce_change)
             try:
                 await informer.load()
             except Exception:
@@ -114,7 +122,7 @@ class Run:
     async def refresh(self) -> None:
         """List everything anew. A connection that died without a word looks just like a silent cluster."""
 
-        async def reopen(informer: Informer) -> None:
+        async def reopen(informer: Informer[Any]) -> None:
             following = self._tasks.pop(informer)
             following.cancel()
             await asyncio.wait([following])
@@ -126,7 +134,7 @@ class Run:
         async with self._refreshing:
             results = await asyncio.gather(*map(reopen, self.informers), return_exceptions=True)
         for result in results:
-            if isinstance(result, Unreachable):
+            if isinstance(result, ApiError | Unreachable):
                 raise result
 
     async def close(self) -> None:
@@ -134,3 +142,6 @@ class Run:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _version_of(self, kind: Kind) -> str:
+        return next((informer.version for informer in self.informers if informer.kind == kind), "")

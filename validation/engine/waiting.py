@@ -1,17 +1,18 @@
 """States that are not a verdict yet, and how long a check may stay in each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from fleet.settings.validation import ValidationSettings
-from validation.result import Outcome
+from validation.result import Outcome, Verdict, passed
 
-# Checks that many others stand on.
+# Checks that many others depend on.
 SYSTEM_POOL = "cluster.system-pool"
 JOB_BOUND = "cluster.job-bound"
 JOB_RAN = "cluster.job-ran"
 
-# How long a check may still reach a verdict of its own when one that it stands on has not passed.
+# How long a check may still reach a verdict of its own when one that it depends on has not passed.
 BLOCKED_GRACE_SECONDS = 8
 POLL_SECONDS = 0.25
 CLEANUP_SECONDS = 60
@@ -32,7 +33,7 @@ class Timeout(Enum):
     AUTOSCALER = auto()
     # An image is being pulled, or a node is starting.
     STARTING = auto()
-    # The cloud has been asked for nodes, or another run has its turn.
+    # The cloud has been asked for nodes, or another run holds a lock.
     CAPACITY = auto()
 
     def seconds(self, settings: ValidationSettings) -> float:
@@ -49,6 +50,8 @@ class Timeout(Enum):
 
 @dataclass(frozen=True)
 class Waiting:
+    """A judgement that is no verdict yet."""
+
     # What is awaited, in a few words. Time is counted for each note on its own.
     note: str
     timeout: Timeout
@@ -61,15 +64,31 @@ class Waiting:
 Judgement = Outcome | Waiting
 
 
+def is_pass(state: Judgement) -> bool:
+    return isinstance(state, Outcome) and state.verdict == Verdict.PASSED
+
+
+def in_turn(*judges: Callable[[], Judgement]) -> Judgement:
+    """The first judgement that is not a pass, or else a pass with the evidence of all."""
+    evidence: list[str] = []
+    for judge in judges:
+        state = judge()
+        if isinstance(state, Waiting) or state.verdict != Verdict.PASSED:
+            return state
+        evidence += state.evidence
+    return passed(*evidence)
+
+
 def silence(note: str, otherwise: Outcome) -> Waiting:
-    """Nothing is happening. That counts against a system only once a plain Job has been bound."""
+    """Wait while nothing happens. That counts against a system only once a plain Job has been bound."""
     return Waiting(note, Timeout.SILENCE, otherwise, (JOB_BOUND,))
 
 
 def stated(otherwise: Outcome, *unless: str) -> Waiting:
+    """Wait a moment on a fault that the cluster states, since a controller may be about to correct it."""
     return Waiting("confirming a fault", Timeout.STATED, otherwise, unless)
 
 
 def at_once(otherwise: Outcome, *unless: str) -> Waiting:
-    """A fault that will not pass, but that may be another check's to report."""
+    """Report a fault that will not pass, as soon as it is clear that none of the checks `unless` explains it."""
     return Waiting("finding the cause of a fault", Timeout.NONE, otherwise, unless)

@@ -6,11 +6,9 @@ Uninstalling a chart deletes its CRDs with every object in them, or strands the 
 import re
 from collections.abc import Awaitable, Sequence
 
-from charts import slurm, trainer, volcano
 from charts.catalog import BY_KEY
 from charts.own.teams import SCHEDULER_LABEL
-from charts.record import Record
-from charts.versions import minor
+from charts.versions import Minor, minor
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.helm import DamagedRelease, read_release
@@ -19,11 +17,9 @@ from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.shared.kinds import JOB, NAMESPACE, PERSISTENT_VOLUME, POD, Manifest
 from fleet.shared.text import some
-from fleet.systems import SLURM, TRAINER
 from validation.guards.user_objects import (
     Deployed,
     assume_everything,
-    busy_slurm_workers,
     is_finished,
     name_wholes,
     owners,
@@ -31,22 +27,19 @@ from validation.guards.user_objects import (
     users_objects,
 )
 from validation.result import Check, Outcome, Verdict, failed, passed, unproven
+from validation.systems.catalog import SYSTEMS
 
 REMOVAL_CHECK = "release.removal"
 WORKLOADS_CHECK = "release.workloads"
 VOLUMES_CHECK = "release.volumes"
 
-# From this version on, Trainer's CRDs are among its templates, so Helm deletes them on the way to an earlier one.
-_TRAINER_OWNS_CRDS = (2, 3)
 _NAMED_IN_CAUSE = 5
 _NAMED_IN_EVIDENCE = 100
-# Workload kinds whose objects are never under way themselves.
-_PASSIVE = (volcano.POD_GROUP, volcano.JOB_TEMPLATE, volcano.VOLCANO_CRON_JOB)
 _CLOUD_NAMESPACES = re.compile(r"kube-(system|public|node-lease)|(gke|gmp)-.*|amazon-(cloudwatch|guardduty)")
 
 
 async def check_removal(kube: Kube, cluster: Cluster) -> list[Check]:
-    """Whether deploying `cluster` would uninstall a system that users still have objects of."""
+    """Check whether deploying `cluster` would uninstall a system that users still have objects of."""
     try:
         deployed = await read_deployed(kube, cluster)
     except (ApiError, Unreachable) as error:
@@ -57,14 +50,16 @@ async def check_removal(kube: Kube, cluster: Cluster) -> list[Check]:
         await _checked(f"{REMOVAL_CHECK}.{key}", f"the objects of {key}", weigh_removal(kube, cluster, deployed, key))
         for key in _leaving(cluster, deployed)
     ]
-    if cluster.enabled(TRAINER) and minor(trainer.PIN.version_in(cluster)) < _TRAINER_OWNS_CRDS:
-        judging = _trainer_downgrade(kube, cluster, deployed)
-        checks.append(await _checked(f"{REMOVAL_CHECK}.{TRAINER}", f"the objects of {TRAINER}", judging))
+    for key, system in SYSTEMS.items():
+        since = system.removal.owns_crds_since
+        if since and cluster.enabled(key) and minor(BY_KEY[key].pin.version_in(cluster)) < since:
+            judging = _weigh_downgrade(kube, cluster, deployed, key, since)
+            checks.append(await _checked(f"{REMOVAL_CHECK}.{key}", f"the objects of {key}", judging))
     return checks or [Check.of(REMOVAL_CHECK, passed("every system of the last deploy stays on"))]
 
 
 async def check_workloads(kube: Kube, cluster: Cluster) -> list[Check]:
-    """Whether `cluster` can be destroyed without ending users' work, and which volumes would be left."""
+    """Check whether `cluster` can be destroyed without ending users' work, and which volumes would be left."""
     try:
         deployed = await read_deployed(kube, cluster) or assume_everything(cluster)
     except (ApiError, Unreachable) as error:
@@ -82,36 +77,37 @@ def _leaving(cluster: Cluster, deployed: Deployed) -> list[str]:
     return [key for key in deployed.record.systems if key not in cluster.systems or not cluster.enabled(key)]
 
 
-async def _trainer_downgrade(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
-    """Helm is asked, since after a failed deploy the record names a version that was never installed."""
-    installed = await read_release(kube, trainer.PIN.release, trainer.PIN.namespace)
-    if installed is None or minor(installed.version) < _TRAINER_OWNS_CRDS:
-        return passed(f"{TRAINER} keeps its CRDs")
-    if cluster.systems[TRAINER].allow_removal:
-        return passed(f"helm.{TRAINER}.allow_removal lets a downgrade delete whatever users have in {TRAINER}")
-    system = trainer.SYSTEM
+async def _weigh_downgrade(kube: Kube, cluster: Cluster, deployed: Deployed, key: str, since: Minor) -> Outcome:
+    """Judge a deploy of a version before `since`, on the way to which Helm deletes the CRDs of a later one."""
+    system = BY_KEY[key]
+    # Helm is asked, since after a failed deploy the record names a version that was never installed.
+    installed = await read_release(kube, system.pin.release, system.pin.namespace)
+    if installed is None or minor(installed.version) < since:
+        return passed(f"{key} keeps its CRDs")
+    if cluster.systems[key].allow_removal:
+        return passed(f"helm.{key}.allow_removal lets a downgrade delete whatever users have in {key}")
     names = name_wholes(await users_objects(kube, deployed, system, (*system.workloads, *system.resources)))
     if not names:
-        return passed(f"the downgrade would delete the CRDs of {TRAINER}, and users have no object of it")
-    versions = f"from {installed.version} to {trainer.PIN.version_in(cluster)}"
-    cause = f"taking {TRAINER} {versions} would delete its CRDs, and users have {some(names, _NAMED_IN_CAUSE)}"
-    fix = f"Keep the version, delete these first, or set helm.{TRAINER}.allow_removal to true."
+        return passed(f"the downgrade would delete the CRDs of {key}, and users have no object of it")
+    versions = f"from {installed.version} to {system.pin.version_in(cluster)}"
+    cause = f"taking {key} {versions} would delete its CRDs, and users have {some(names, _NAMED_IN_CAUSE)}"
+    fix = f"Keep the version, delete these first, or set helm.{key}.allow_removal to true."
     return failed(cause, fix, *names[:_NAMED_IN_EVIDENCE])
 
 
 async def weigh_removal(kube: Kube, cluster: Cluster, deployed: Deployed, key: str) -> Outcome:
-    """Whether the system `key`, which is among those `deployed`, may be uninstalled."""
+    """Judge whether the system `key`, which is among those `deployed`, may be uninstalled."""
     if key not in BY_KEY:
         return unproven(f"{key} was deployed by a Muster that knows it, and this one does not", "Use that Muster.")
     if cluster.systems[key].allow_removal:
         return passed(f"helm.{key}.allow_removal lets {key} be uninstalled with whatever users have in it")
     system = BY_KEY[key]
     found = await users_objects(kube, deployed, system, (*system.workloads, *system.resources))
-    # The JobSet of a TrainJob goes with it, and so falls under Trainer's check when both are removed.
+    # What another system's job owns goes with that job, and so falls under that system's check when both are removed.
     leaving = (BY_KEY[other] for other in _leaving(cluster, deployed) if other != key and other in BY_KEY)
     wholes = [kind for other in leaving for kind in other.workloads]
     found = [item for item in found if not any(kind.describes(owner) for owner in owners(item) for kind in wholes)]
-    names = name_wholes(found) + (await busy_slurm_workers(kube) if key == SLURM else [])
+    names = name_wholes(found) + await _hidden_work(kube, key)
     outcome = judge_removal(key, deployed, names)
     if outcome.verdict == Verdict.FAILED and not deployed.certain:
         cause = f"the deploy record is missing or damaged. If Muster installed {key}, {outcome.cause}"
@@ -126,15 +122,16 @@ def judge_removal(key: str, deployed: Deployed, names: Sequence[str]) -> Outcome
         was_on = f" (it was on by {deployed.record.systems[key]})" if deployed.certain else ""
         cause = f"this deploy would uninstall {key}{was_on}, and users have {some(names, _NAMED_IN_CAUSE)}"
         return failed(cause, f"{keep} To remove it, delete these first, or {allow}", *names[:_NAMED_IN_EVIDENCE])
-    if key == SLURM and deployed.certain and _has_users_partition(deployed.record):
-        cause = "this deploy would uninstall slurm, and jobs that wait in its queue cannot be seen from Kubernetes"
-        return unproven(cause, f"{keep} To remove it, see that `squeue` is empty, then {allow}")
+    queue = SYSTEMS[key].removal.hidden_queue
+    if queue and deployed.certain and queue.takes_work(deployed.record):
+        cause = f"this deploy would uninstall {key}, and jobs that wait in its queue cannot be seen from Kubernetes"
+        return unproven(cause, f"{keep} To remove it, see that `{queue.command}` is empty, then {allow}")
     return passed(f"{key} would be uninstalled, and users have no object of it")
 
 
-def _has_users_partition(record: Record) -> bool:
-    values = (release.values for release in record.releases if release.name == slurm.PIN.release)
-    return any(name != slurm.PROBE_PARTITION for each in values for name in each.get("nodesets") or ())
+async def _hidden_work(kube: Kube, key: str) -> list[str]:
+    queue = SYSTEMS[key].removal.hidden_queue
+    return await queue.running(kube) if queue else []
 
 
 async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
@@ -146,11 +143,12 @@ async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcom
     else:
         ours = deployed.release_namespaces
         found = [item for item in found if not _is_infrastructure(item, ours)]
-    for system in (BY_KEY[key] for key in deployed.record.systems if key in BY_KEY):
-        kinds = [kind for kind in system.workloads if kind not in _PASSIVE]
+    installed = [BY_KEY[key] for key in deployed.record.systems if key in BY_KEY]
+    for system in installed:
+        kinds = [kind for kind in system.workloads if kind not in system.passive_workloads]
         found += await users_objects(kube, deployed, system, kinds)
     names = name_wholes([item for item in found if deployed.is_users(item) and not is_finished(item)])
-    names += await busy_slurm_workers(kube) if SLURM in deployed.record.systems else []
+    names += [work for system in installed for work in await _hidden_work(kube, system.key)]
     if not names:
         return passed("no workload of a user is running or queued")
     cause = f"work is running or queued: {some(names, _NAMED_IN_CAUSE)}"
@@ -158,7 +156,7 @@ async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcom
 
 
 async def _volumes(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
-    """Deleting a cluster deletes no disk that was made for a claim. The evidence has a line for each."""
+    """List the volumes as evidence. Deleting a cluster deletes no disk that was made for a claim."""
     volumes = await kube.list(PERSISTENT_VOLUME)
     if cluster.cloud == Cloud.EXISTING:
         namespaces = await _team_namespaces(kube) | deployed.release_namespaces

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from charts import own, probe_pods, slurm
+from charts import own, probe_pods
 from charts.plan import build_plan
 from charts.record import RECORD_NAME, Record, RecordError, from_config_map
 from charts.system import System
 from clouds.kube.client import Kube
+from clouds.kube.custom import custom_objects
 from clouds.kube.helm import NAMESPACE_ANNOTATION, RELEASE_ANNOTATION, revisions
 from clouds.kube.objects import UNFINISHED_PODS, describe, owners_of, uid_of
 from fleet.model import Cluster
 from fleet.resolver.resolve import with_deployed
-from fleet.shared.kinds import CONFIG_MAP, CRD, JOB, POD, Kind, Manifest
+from fleet.shared.kinds import CONFIG_MAP, JOB, POD, Kind, Manifest
 from fleet.systems import SYSTEMS
 
 _FINAL_STATES = {"Aborted", "Complete", "Completed", "Failed", "Finished", "Succeed", "Succeeded", "Terminated"}
@@ -70,7 +71,7 @@ def assume_everything(cluster: Cluster) -> Deployed:
 
 
 async def users_objects(kube: Kube, deployed: Deployed, system: System, kinds: Iterable[Kind]) -> list[Manifest]:
-    found = [item for kind in kinds for item in await _custom_objects(kube, kind)]
+    found = [item for kind in kinds for item in await custom_objects(kube, kind)]
     if name := system.scheduler_name:
         found += await kube.list(POD, fields=f"spec.schedulerName={name},{UNFINISHED_PODS}")
         jobs = (job for job in await kube.list(JOB) if not is_finished(job))
@@ -79,27 +80,12 @@ async def users_objects(kube: Kube, deployed: Deployed, system: System, kinds: I
     return [item for item in found if deployed.is_users(item) and _identity(item) not in built_in]
 
 
-async def _custom_objects(kube: Kube, kind: Kind) -> list[Manifest]:
-    """Only a missing CRD means that there are none. A 404 for the list can also mean another API version."""
-    return await kube.list(kind) if await kube.get(CRD, f"{kind.plural}.{kind.group}") else []
-
-
-async def busy_slurm_workers(kube: Kube) -> list[str]:
-    """Slurm's jobs are not objects. The operator counts the workers that have one."""
-    return [
-        f"Slurm jobs on {busy} workers of {item['metadata']['name']}"
-        for item in await _custom_objects(kube, slurm.NODE_SET)
-        if (busy := item.get("status", {}).get("slurmAllocated"))
-        and not item["metadata"]["name"].endswith(slurm.PROBE_PARTITION)
-    ]
-
-
 def is_finished(item: Manifest) -> bool:
     status: dict[str, Any] = item.get("status") or {}
     states = {
         condition.get("type") for condition in status.get("conditions") or () if condition.get("status") == "True"
     }
-    # A Volcano Job has its phase one level down.
+    # Some kinds have their phase one level down.
     state = status.get("state")
     states.add(state.get("phase") if isinstance(state, dict) else status.get("phase"))
     return bool(states & _FINAL_STATES)
@@ -115,7 +101,7 @@ def _identity(item: Manifest) -> tuple[str, str, str | None, str]:
 
 
 def name_wholes(items: Sequence[Manifest]) -> list[str]:
-    """A name for each object, but not for the parts of one that is named."""
+    """Name each object, but not the parts of one that is named."""
     uids = set(map(uid_of, items))
     whole = [item for item in items if uids.isdisjoint(owners_of(item))]
     # Objects that own each other have no whole.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from charts.trainer.runtimes import NODE
-from charts.user_jobs import pod_templates
+from charts.user_jobs import UserJob, pod_templates
 from clouds.kube.objects import dig
 from fleet import names
 from fleet.model import Cluster, Pool, Taint
 from fleet.shared.kinds import Manifest
+from validation.systems.catalog import JOB_KINDS
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,11 @@ class Demand:
     tolerations: Sequence[Manifest]
 
 
-def demands(manifest: Manifest, runtime: Manifest | None = None) -> Iterator[Demand]:
-    """`runtime` is that of a TrainJob."""
-    yield from (_demand([template["spec"]]) for template in pod_templates(manifest))
-    patches = [dig(each, "trainingRuntimeSpec", "template") for each in manifest["spec"].get("runtimePatches") or ()]
-    for job in dig(runtime, "spec", "template", "spec", "replicatedJobs") or ():
-        patched = (each for patch in patches for each in dig(patch, "spec", "replicatedJobs") or ())
-        layers = [job, *(each for each in patched if each.get("name") == job["name"])]
-        specs = [dig(each, "template", "spec", "template", "spec") or {} for each in layers]
-        per_node = dig(manifest, "spec", "trainer", "resourcesPerNode") if job["name"] == NODE else None
-        yield _demand([*specs, {"containers": [{"resources": per_node}]}])
+def demands(job: UserJob, runtime: Manifest | None = None) -> Iterator[Demand]:
+    """What each kind of the job's pods asks for. `runtime` is the object that holds their templates, if one does."""
+    yield from (_demand([template["spec"]]) for template in pod_templates(job.manifest))
+    if runtime and (reader := JOB_KINDS[job.kind].runtime):
+        yield from map(_demand, reader.pod_specs(job.manifest, runtime))
 
 
 def _demand(specs: Sequence[Manifest]) -> Demand:
@@ -45,7 +40,7 @@ def _demand(specs: Sequence[Manifest]) -> Demand:
 
 
 def reachable_pools(cluster: Cluster, wanted: Sequence[Demand]) -> list[Pool]:
-    """Other than the system pool."""
+    """The pools, other than the system pool, to which a pod with one of these demands could go."""
     return [pool for pool in cluster.pools[1:] if any(_fits(demand, pool) for demand in wanted)]
 
 
@@ -54,7 +49,7 @@ def _fits(demand: Demand, pool: Pool) -> bool:
         return False
     return any(
         all(group.node_labels.get(key, value) == value for key, value in demand.selector.items())
-        # Kueue's flavors and the clouds' admission add the tolerations for an accelerator.
+        # A queue's flavors and the clouds' admission add the tolerations for an accelerator.
         and (bool(demand.accelerators) or all(_tolerates(demand, taint) for taint in group.node_taints))
         for group in pool.groups
     )

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from clouds.kube.objects import dig, words_of
-from fleet.shared.kinds import Manifest
+from clouds.kube.views import Pod
+from validation.engine.fixes import or_raise
 from validation.engine.state import Run
-from validation.engine.waiting import JOB_RAN, Judgement, Waiting, at_once
-from validation.probes.pods import PodsView, answer_of, container_state, in_turn, judge_finished, judge_proof, node_of
-from validation.result import Outcome, failed, passed, skipped, unproven
+from validation.engine.waiting import JOB_RAN, Judgement, Waiting, at_once, in_turn
+from validation.probes.pods import PodsView, answer_of, judge_finished, judge_proof, last_words
+from validation.result import Fix, Outcome, failed, passed, skipped, unproven
 
 _REPAIR = "Look at the node and its accelerators, or replace it."
 _NOT_THE_CHIPS = {
-    "import": "Check that the image has the framework.",
-    "meet": "Check the cluster's DNS and any NetworkPolicy, or raise validation.start_timeout_seconds.",
+    "import": Fix("Check that the image has the framework."),
+    "meet": or_raise("Check the cluster's DNS and any NetworkPolicy", "start_timeout_seconds"),
 }
 
 
 @dataclass(frozen=True)
 class AllReduce:
-    """Device number n adds `seed + n`, so the sum shows that each took part once, and in this run."""
+    """What an all-reduce should give. Device n adds `seed + n`, so the sum shows that each took part, in this run."""
 
     platform: str
     hosts: int
@@ -63,7 +63,7 @@ def judge_answer(node: str, answer: dict[str, Any], expected: AllReduce) -> Outc
 
 
 def judge_answers(answers: Sequence[tuple[str, dict[str, Any]]], expected: AllReduce) -> Outcome:
-    """`answers` are by node. A host that lacks a device makes the others fail too, so it is the one to name."""
+    """Judge each node's answer. A host that lacks a device makes the others fail too, so it is the one to name."""
     lacking_first = sorted(answers, key=lambda each: each[1].get("devices") in (None, expected.devices_per_host))
     bad = [outcome for each in lacking_first if (outcome := judge_answer(*each, expected)).verdict.is_bad]
     if bad:
@@ -77,16 +77,15 @@ def judge_answers(answers: Sequence[tuple[str, dict[str, Any]]], expected: AllRe
 
 
 def judge_all_reduce(
-    view: PodsView, groups: Iterable[Sequence[Manifest]], expected: AllReduce, proof: str, placement: Judgement
+    view: PodsView, groups: Iterable[Sequence[Pod]], expected: AllReduce, proof: str, placement: Judgement
 ) -> Judgement:
-    """Each group of pods makes an all-reduce of its own."""
+    """Pass once the pods have run, and each group of them has come to the right sum by itself."""
     for pod in view.pods:
-        if dig(pod, "status", "phase") == "Failed":
-            ended = container_state(pod, "terminated") or pod["status"]
-            cause = f"the all-reduce died on {node_of(pod)}: {words_of(ended)[-600:]}"
+        if pod.phase == "Failed":
+            cause = f"the all-reduce died on {pod.node}: {last_words(pod)}"
             return at_once(unproven(cause, "Check the image, and the node's accelerators."), JOB_RAN)
     state = in_turn(lambda: placement, lambda: judge_finished(view), lambda: judge_proof(view, proof))
     if isinstance(state, Waiting) or state.verdict.is_bad:
         return state
-    answers = ([(node_of(pod), answer_of(pod)) for pod in pods] for pods in groups)
+    answers = ([(pod.node, answer_of(pod)) for pod in pods] for pods in groups)
     return in_turn(*(partial(judge_answers, each, expected) for each in answers))

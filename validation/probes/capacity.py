@@ -1,26 +1,25 @@
 """Judge a probe's wait for accelerator nodes: those of a pool that it woke, and those that are there."""
 
-from clouds.kube.objects import condition, words_of
 from fleet.model import Pool
 from fleet.rules.gcp import FLEXIBLE_CAPACITIES
-from validation.engine.waiting import Judgement, Timeout, Waiting, silence
-from validation.probes.pods import DEFAULT_SCHEDULER, PodsView, in_turn, judge_made, judge_placed, node_of
+from validation.engine.fixes import or_raise
+from validation.engine.waiting import Judgement, Timeout, Waiting, in_turn, silence
+from validation.probes.pods import DEFAULT_SCHEDULER, PodsView, judge_made, judge_placed
 from validation.result import failed, passed, unproven
 
 
 def awaiting_capacity(pool: Pool, said: str) -> Waiting:
-    fix = "Check the cloud's quota and stock, or raise validation.capacity_timeout_seconds."
+    fix = or_raise("Check the cloud's quota and stock", "capacity_timeout_seconds")
     outcome = unproven(f"pool {pool.name} was woken but got no capacity: {said}", fix)
     return Waiting(f"{pool.settings.capacity} capacity for pool {pool.name}", Timeout.CAPACITY, outcome)
 
 
 def judge_waking(view: PodsView, pool: Pool) -> Judgement:
-    """For as long as the nodes that the probe needs are not there."""
-    unbound = [pod for pod in view.pods if not node_of(pod)]
-    said = _why_unbound(view)
+    """Wait for as long as the nodes that the probe needs are not there."""
+    unbound, said = view.unbound, view.why_unbound
     if not said:
         return passed()
-    said += (words_of(event) for event in view.events_of(unbound) if "ScaleUp" in event.get("reason", ""))
+    said += (event.words for event in view.events_of(unbound) if "ScaleUp" in event.reason)
     if view.events_of(unbound, "TriggeredScaleUp") or pool.settings.capacity in FLEXIBLE_CAPACITIES:
         return awaiting_capacity(pool, said[-1])
     outcome = unproven(f"no autoscaler woke pool {pool.name}: {said[-1]}", "Check the pool's autoscaling settings.")
@@ -28,7 +27,8 @@ def judge_waking(view: PodsView, pool: Pool) -> Judgement:
 
 
 def judge_all_bound(view: PodsView, pool: Pool) -> Judgement:
-    if said := _why_unbound(view):
+    """Pass once every pod is bound to the pool's free nodes."""
+    if said := view.why_unbound:
         cause = f"the free nodes of pool {pool.name} do not take the probe: {said[-1]}"
         state: Judgement = silence("a place on the pool", failed(cause, "Correct what the scheduler names."))
     else:
@@ -38,8 +38,3 @@ def judge_all_bound(view: PodsView, pool: Pool) -> Judgement:
     # A large job is not silent for as long as more of its pods are being bound.
     note = f"{state.note} ({10 * (10 * len(view.bound) // view.size)}% bound)"
     return Waiting(note, state.timeout, state.otherwise, state.unless)
-
-
-def _why_unbound(view: PodsView) -> list[str]:
-    refusals = (condition(pod, "PodScheduled", "False") for pod in view.pods if not node_of(pod))
-    return [words_of(refusal) for refusal in refusals if refusal]

@@ -1,4 +1,4 @@
-"""The plain Job. When it cannot be bound or run, no scheduler is to blame for the same."""
+"""The checks of the cluster itself. When a plain Job cannot be bound or run, no scheduler is blamed for the same."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,25 +19,25 @@ LEFTOVERS = "cluster.leftovers"
 async def _plain_job(probing: Probing) -> StartedJob:
     run = probing.run
     return await run.once(
-        "plain", lambda: start_job(probing, probe_job(run, "plain", run.targets.plain, nonce_pod(run)))
+        "plain", lambda: start_job(probing, probe_job(run, "plain", run.targets.plain_namespace, nonce_pod(run)))
     )
 
 
 async def _check_bound(probing: Probing) -> Outcome:
-    view = (await _plain_job(probing)).viewer(probing)
-    return await probing.wait_for(lambda: judge_bound(view(), DEFAULT_SCHEDULER))
+    job = await _plain_job(probing)
+    return await probing.wait_for(lambda: judge_bound(job.view(probing), DEFAULT_SCHEDULER))
 
 
 async def _check_ran(probing: Probing) -> Outcome:
     probing.timeline.update((await probing.after(JOB_BOUND)).timeline)
-    view = (await _plain_job(probing)).viewer(probing)
-    return await probing.wait_for(lambda: judge_ran(view(), probing.run.proof))
+    job = await _plain_job(probing)
+    return await probing.wait_for(lambda: judge_ran(job.view(probing), probing.run.proof))
 
 
 def foundation() -> list[Probe]:
-    """What runs whichever checks are asked for."""
+    """The checks that run whichever others are asked for."""
     return [
-        Probe(SYSTEM_POOL, check_system_pool),
+        Probe(SYSTEM_POOL, check_system_pool, uses=()),
         Probe(JOB_BOUND, _check_bound, needs=(SYSTEM_POOL,)),
         Probe(JOB_RAN, _check_ran, needs=(JOB_BOUND,)),
         Probe(LEFTOVERS, check_leftovers),

@@ -1,12 +1,12 @@
 """Create a probe Job, and watch it with its pods and their events."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from charts import probe_pods
-from clouds.kube.objects import dig, owned_by
+from clouds.kube.views import Event, Job, Pod, Resource, owned_by
 from fleet.shared.kinds import EVENT, JOB, POD, Manifest
 from validation import programs
 from validation.engine.informer import Informer
@@ -43,6 +43,12 @@ def nonce_pod(run: Run, requests: Mapping[str, str] = probe_pods.REQUESTS) -> di
     return probe_pod(run, programs.command("nonce"), {"NONCE": run.nonce}, requests)
 
 
+def only_on(label: str, operator: str, values: Iterable[str]) -> Manifest:
+    """A pod's affinity for the nodes that match one expression."""
+    terms = [{"matchExpressions": [{"key": label, "operator": operator, "values": sorted(set(values))}]}]
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+
 def probe_job(
     run: Run,
     role: str,
@@ -72,40 +78,43 @@ def probe_job(
 class JobInformers:
     """The Jobs, pods and events of one probe namespace."""
 
-    jobs: Informer
-    pods: Informer
-    events: Informer
+    jobs: Informer[Job]
+    pods: Informer[Pod]
+    events: Informer[Event]
 
     @classmethod
-    async def watch(cls, probing: Probing, namespace: str, labels: str | None = None) -> "JobInformers":
-        """Call this before creating anything, since earlier events are not listed."""
+    async def watch(cls, probing: Probing, namespace: str, labels: str | None = None) -> Self:
+        """Start watching. Call this before creating anything, since earlier events are not listed."""
         run = probing.run
-        labels = run.own_objects if labels is None else labels
-        wanted = ((JOB, labels), (POD, labels), (EVENT, ""))
-        return cls(
-            *await probing.retry(lambda: asyncio.gather(*(run.informer(kind, namespace, of) for kind, of in wanted)))
-        )
+        chosen = run.own_objects if labels is None else labels
 
-    def view(self, probing: Probing, jobs: Sequence[Manifest], size: int) -> PodsView:
+        async def start() -> Self:
+            jobs, pods = run.informer(JOB, Job, namespace, chosen), run.informer(POD, Pod, namespace, chosen)
+            return cls(*await asyncio.gather(jobs, pods, run.informer(EVENT, Event, namespace)))
+
+        return await probing.retry(start)
+
+    def view(self, probing: Probing, jobs: Sequence[Resource], size: int) -> PodsView:
+        """The pods of these Jobs as they are now. Their progress goes into the check's timeline."""
         pods = owned_by(self.pods.seen, jobs)
-        if any(dig(pod, "spec", "nodeName") for pod in pods):
+        if any(pod.node for pod in pods):
             probing.mark("bound")
-        if any(dig(pod, "status", "phase") == "Succeeded" for pod in pods):
+        if any(pod.phase == "Succeeded" for pod in pods):
             probing.mark("ran")
         return PodsView.of(jobs, pods, self.events.seen, size)
 
 
 @dataclass(frozen=True)
 class StartedJob:
-    # As the API server answered the create.
-    created: Manifest
+    # As admission left it.
+    created: Job
     informers: JobInformers
 
-    def viewer(self, probing: Probing) -> Callable[[], PodsView]:
-        size = self.created["spec"]["completions"]
-        return lambda: self.informers.view(probing, [self.informers.jobs.latest(self.created) or self.created], size)
+    def view(self, probing: Probing) -> PodsView:
+        live = self.informers.jobs.latest(self.created) or self.created
+        return self.informers.view(probing, [live], self.created.completions)
 
 
 async def start_job(probing: Probing, manifest: Manifest) -> StartedJob:
     informers = await JobInformers.watch(probing, manifest["metadata"]["namespace"])
-    return StartedJob(await probing.create(JOB, manifest), informers)
+    return StartedJob(Job((await probing.create(JOB, manifest)).raw), informers)

@@ -9,7 +9,7 @@ OVER_QUOTA_WORDS = f"it asks for {OVER_QUOTA['cpu']} CPU, and its queue's limit 
 
 
 def difference(planned: Mapping[str, str], live: Mapping[str, str]) -> str | None:
-    """Words that go after the queue's name, if its limits are not the planned ones."""
+    """Say how a queue's limits differ from the planned ones, in words that go after its name. None if they do not."""
     for resource in {**planned, **live}:
         wanted, found = planned.get(resource), live.get(resource)
         try:

@@ -7,17 +7,18 @@ from contextlib import contextmanager, suppress
 from charts.probe_pods import PRIORITY_CLASS_NAME
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
-from clouds.kube.objects import UNFINISHED_PODS, dig, is_leaving, labels_of, uid_of
+from clouds.kube.objects import UNFINISHED_PODS
+from clouds.kube.views import Pod, Resource
 from fleet import names
 from fleet.model import Pool
-from fleet.shared.kinds import POD, Manifest
+from fleet.shared.kinds import POD
 from validation.engine.probing import Concluded
 from validation.engine.waiting import Judgement, Timeout, Waiting
-from validation.probes.pods import PodsView, node_of
+from validation.probes.pods import PodsView
 from validation.result import Outcome
 
-# On the pods of a probe, with the name of the pool whose accelerators they ask for.
-TURN_LABEL = "muster/turn"
+# On the pods of a probe, with the name of the pool that it has locked. Runs of every release have to agree on it.
+LOCK_LABEL = "muster/turn"
 
 # Up to this many hosts, asking for each one's pods is cheaper than listing all pods of a large cluster.
 _FEW_HOSTS = 32
@@ -26,45 +27,35 @@ _LOOK_SECONDS = 2
 _LONG_WAITS = (Timeout.AUTOSCALER, Timeout.STARTING, Timeout.CAPACITY)
 
 
-def has_ended(pod: Manifest) -> bool:
-    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+def is_probe(pod: Pod) -> bool:
+    """Whether a run made it. A user's own probe keeps its labels, and is known by its priority class."""
+    return LOCK_LABEL in pod.labels or pod.priority_class == PRIORITY_CLASS_NAME
 
 
-def is_probe(pod: Manifest) -> bool:
-    """A user's own probe keeps its labels, and is known by its priority class."""
-    return TURN_LABEL in labels_of(pod) or dig(pod, "spec", "priorityClassName") == PRIORITY_CLASS_NAME
-
-
-def asks_for(pod: Manifest, resource: str) -> bool:
-    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
-    return any(dig(container, "resources", "limits", resource) not in (None, "0") for container in containers)
-
-
-def waits_for(pod: Manifest, pool: Pool, node_pools: Collection[str] = ()) -> bool:
+def waits_for(pod: Pod, pool: Pool, node_pools: Collection[str] = ()) -> bool:
     """Whether it is work without a node that nothing keeps off the pool. `node_pools` add to those of the config."""
-    if node_of(pod) or is_leaving(pod) or is_probe(pod) or dig(pod, "spec", "schedulingGates"):
+    if pod.node or pod.is_terminating or is_probe(pod) or pod.is_gated:
         return False
-    wanted, group = dict(dig(pod, "spec", "nodeSelector") or {}), pool.groups[0]
+    wanted, group = dict(pod.node_selector), pool.groups[0]
     if wanted.pop(names.GKE_NODE_POOL_LABEL, None) not in (None, *node_pools, *(each.name for each in pool.groups)):
         return False
-    # A toleration without a key is for every taint.
-    tolerated = {each.get("key", "") for each in dig(pod, "spec", "tolerations") or ()}
+    tolerated = pod.tolerated_keys
     if "" not in tolerated and any(taint.key not in tolerated for taint in group.taints):
         return False
     labels = {**group.node_labels, **pool.selector}
     return all(labels.get(key, value) == value for key, value in wanted.items())
 
 
-async def users_of(kube: Kube, pool: Pool, hosts: Collection[str]) -> list[Manifest]:
-    """The pods that ask for the pool's kind of accelerator, on these hosts or on none yet, but for its own probes'."""
+async def users_of(kube: Kube, pool: Pool, hosts: Collection[str]) -> list[Pod]:
+    """List the pods that ask for the pool's kind of accelerator, on these hosts or on none, but for its probes'."""
     places = {"", *hosts}
 
-    async def listed(fields: str) -> list[Manifest]:
+    async def listed(fields: str) -> list[Pod]:
         return [
             pod
-            async for page in kube.pages(POD, labels=f"{TURN_LABEL}!={pool.name}", fields=fields)
-            for pod in page["items"]
-            if node_of(pod) in places and asks_for(pod, str(pool.accelerator))
+            async for page in kube.pages(POD, labels=f"{LOCK_LABEL}!={pool.name}", fields=fields)
+            for pod in map(Pod, page["items"])
+            if pod.node in places and pod.asks_for(str(pool.accelerator))
         ]
 
     if len(hosts) > _FEW_HOSTS:
@@ -77,9 +68,9 @@ async def users_of(kube: Kube, pool: Pool, hosts: Collection[str]) -> list[Manif
 
 @contextmanager
 def giving_way(
-    kube: Kube, pool: Pool, probe: Manifest, view: Callable[[], PodsView], otherwise: Outcome
+    kube: Kube, pool: Pool, probe: Resource, view: Callable[[], PodsView], otherwise: Outcome
 ) -> Iterator[Callable[[Judgement], Judgement]]:
-    """Gives a filter for judgements. It ends a long wait with `otherwise` once the probe is in training's way."""
+    """Give a filter for judgements, which ends a long wait with `otherwise` once the probe is in training's way."""
     lookout = asyncio.create_task(_until_training_waits(kube, pool, probe, view))
 
     def unless_in_the_way(state: Judgement) -> Judgement:
@@ -94,17 +85,17 @@ def giving_way(
         lookout.cancel()
 
 
-async def _until_training_waits(kube: Kube, pool: Pool, probe: Manifest, view: Callable[[], PodsView]) -> None:
-    """Room was left for the work that came before the probe. What comes later has one more look to find its own."""
-    began = probe["metadata"]["creationTimestamp"]
+async def _until_training_waits(kube: Kube, pool: Pool, probe: Resource, view: Callable[[], PodsView]) -> None:
+    """Return once work that came after the probe is seen twice in a row to wait for the pool.
+
+    Room was left for the work that came before it.
+    """
     waiting: set[str] = set()
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
         with suppress(ApiError, Unreachable):
-            pods = [] if all(map(has_ended, view().bound)) else await users_of(kube, pool, ())
-            later = {
-                uid_of(pod) for pod in pods if waits_for(pod, pool) and pod["metadata"]["creationTimestamp"] >= began
-            }
+            pods = [] if all(pod.has_ended for pod in view().bound) else await users_of(kube, pool, ())
+            later = {pod.uid for pod in pods if waits_for(pod, pool) and pod.created_at >= probe.created_at}
             if waiting & later:
                 return
             waiting = later

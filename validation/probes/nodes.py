@@ -1,13 +1,12 @@
 """Judge a pool's nodes against the config."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from clouds.kube.client import selector
-from clouds.kube.objects import condition, dig, is_leaving, name_of, words_of
+from clouds.kube.views import Node, Statement
 from fleet.model import Pool
-from fleet.shared.kinds import NODE, Manifest
-from fleet.shared.quantity import parse_quantity
 from fleet.shared.text import some
 from validation.engine.probing import Probing
 from validation.engine.waiting import Judgement, Timeout, Waiting, stated
@@ -21,60 +20,52 @@ def pool_check_id(pool: Pool) -> str:
     return f"cluster.pool-{pool.name}"
 
 
-def is_ready(node: Manifest) -> bool:
-    return condition(node, "Ready") is not None
+def is_scaling_down(node: Node) -> bool:
+    return node.is_terminating or any(taint.key == _SCALING_DOWN for taint in node.taints)
 
 
-def is_scaling_down(node: Manifest) -> bool:
-    return is_leaving(node) or any(taint["key"] == _SCALING_DOWN for taint in dig(node, "spec", "taints") or ())
-
-
-def scale_down_time(node: Manifest, now: datetime) -> timedelta:
+def scale_down_time(node: Node, now: datetime) -> timedelta:
     """How long ago its removal began. The autoscaler's taint has that time as its value."""
-    taints = (taint for taint in dig(node, "spec", "taints") or () if taint["key"] == _SCALING_DOWN)
-    starts = [int(taint["value"]) if taint.get("value", "").isdecimal() else 0.0 for taint in taints]
-    if deleted := dig(node, "metadata", "deletionTimestamp"):
-        starts.append(datetime.fromisoformat(deleted).timestamp())
+    values = (taint.value for taint in node.taints if taint.key == _SCALING_DOWN)
+    starts = [int(value) if value.isdecimal() else 0.0 for value in values]
+    if node.deleted_at:
+        starts.append(node.deleted_at.timestamp())
     return timedelta(seconds=max(now.timestamp() - min(starts, default=now.timestamp()), 0))
 
 
-def offered(node: Manifest, resource: str) -> int:
-    return int(parse_quantity(dig(node, "status", "allocatable", resource) or 0))
+def age_of(node: Node, now: datetime) -> timedelta:
+    return max(now - node.created_at, timedelta(0))
 
 
-def age_of(node: Manifest, now: datetime) -> timedelta:
-    return max(now - datetime.fromisoformat(node["metadata"]["creationTimestamp"]), timedelta(0))
+def is_starting(node: Node, pool: Pool, now: datetime) -> bool:
+    """Whether it is new, and not yet Ready or still without the accelerators that its device plugin will offer."""
+    waits_for_plugin = pool.accelerator is not None and node.allocatable(pool.accelerator) is None
+    return age_of(node, now) < _YOUNG and (not node.is_ready or waits_for_plugin)
 
 
-def is_starting(node: Manifest, pool: Pool, now: datetime) -> bool:
-    """A new node is not Ready at first, and offers no accelerator until its device plugin has started."""
-    young = age_of(node, now) < _YOUNG
-    waits_for_plugin = pool.accelerator is not None and dig(node, "status", "allocatable", pool.accelerator) is None
-    return young and (not is_ready(node) or waits_for_plugin)
-
-
-def trouble_of(node: Manifest, pool: Pool) -> str | None:
+def trouble_of(node: Node, pool: Pool) -> str | None:
     """Why the pool's pods cannot go to this node."""
-    if not is_ready(node):
-        said = condition(node, "Ready", "False") or condition(node, "Ready", "Unknown") or {}
-        return f"node {name_of(node)} is not Ready ({words_of(said) or 'no word from its kubelet'})"
-    if dig(node, "spec", "unschedulable"):
-        return f"node {name_of(node)} is cordoned"
+    if not node.is_ready:
+        said = node.not_ready or Statement()
+        return f"node {node.name} is not Ready ({said.words or 'no word from its kubelet'})"
+    if node.is_cordoned:
+        return f"node {node.name} is cordoned"
     expected = {toleration["key"] for toleration in pool.tolerations}
-    for taint in dig(node, "spec", "taints") or ():
-        if taint["effect"] != "PreferNoSchedule" and taint["key"] not in expected:
-            return f"node {name_of(node)} has the taint {taint['key']}"
+    for taint in node.taints:
+        if taint.effect != "PreferNoSchedule" and taint.key not in expected:
+            return f"node {node.name} has the taint {taint.key}"
     return None
 
 
-def shortfall_of(node: Manifest, pool: Pool) -> str | None:
-    if pool.accelerator and (count := offered(node, pool.accelerator)) < pool.accelerators_per_node:
+def shortfall_of(node: Node, pool: Pool) -> str | None:
+    """Say how many accelerators the node offers, if that is fewer than its machine type has."""
+    if pool.accelerator and (count := node.offered(pool.accelerator)) < pool.accelerators_per_node:
         unit = "chips" if pool.slice else "GPUs"
-        return f"node {name_of(node)} offers {count} of {pool.accelerators_per_node} {unit} ({pool.accelerator})"
+        return f"node {node.name} offers {count} of {pool.accelerators_per_node} {unit} ({pool.accelerator})"
     return None
 
 
-def judge_system_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> Judgement:
+def judge_system_pool(nodes: Sequence[Node], pool: Pool, now: datetime) -> Judgement:
     troubles = [trouble for node in nodes if (trouble := trouble_of(node, pool))]
     if len(troubles) < len(nodes):
         return passed(f"{len(nodes) - len(troubles)} of {len(nodes)} system nodes take pods", *troubles[:5])
@@ -87,10 +78,10 @@ def judge_system_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> J
     return stated(outcome)
 
 
-def judge_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> Judgement:
+def judge_pool(nodes: Sequence[Node], pool: Pool, now: datetime) -> Judgement:
     nodes = [node for node in nodes if not is_scaling_down(node)]
     starting = [node for node in nodes if is_starting(node, pool, now)]
-    settled = [node for node in nodes if is_ready(node) and not is_starting(node, pool, now)]
+    settled = [node for node in nodes if node.is_ready and not is_starting(node, pool, now)]
     if short := [shortfall for node in settled if (shortfall := shortfall_of(node, pool))]:
         fix = "Check the device plugin and the driver, or replace the node."
         return stated(failed(f"pool {pool.name}: {some(short)}", fix, *short[:10]))
@@ -110,10 +101,12 @@ def judge_pool(nodes: Sequence[Manifest], pool: Pool, now: datetime) -> Judgemen
 
 async def check_system_pool(probing: Probing) -> Outcome:
     pool = probing.cluster.system_pool
-    nodes = await probing.watch(NODE, labels=selector(pool.selector))
-    return await probing.wait_for(lambda: judge_system_pool(nodes.live, pool, datetime.now(UTC)))
+    nodes = await probing.watch(Node, labels=selector(pool.selector))
+    outcome = await probing.wait_for(lambda: judge_system_pool(nodes.live, pool, datetime.now(UTC)))
+    # With no config, every node counts as the system pool, and the taints of other pools are no news.
+    return outcome if probing.run.has_config else replace(outcome, evidence=outcome.evidence[:1])
 
 
 async def check_pool(pool: Pool, probing: Probing) -> Outcome:
-    nodes = await probing.watch(NODE, labels=selector(pool.selector))
+    nodes = await probing.watch(Node, labels=selector(pool.selector))
     return await probing.wait_for(lambda: judge_pool(nodes.live, pool, datetime.now(UTC)))

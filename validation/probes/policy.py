@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from charts import probe_pods
+from charts.catalog import BY_KEY
 from charts.own.policies import policy_name
 from clouds.kube.client import ApiError
-from clouds.kube.objects import dig
+from clouds.kube.views import Pod
 from fleet import names
 from fleet.model import Team
 from fleet.shared.kinds import JOB, POD, Kind, Manifest
 from fleet.shared.text import some
+from validation.engine.fixes import REDEPLOY
 from validation.engine.probing import Probing
-from validation.engine.refusals import REDEPLOY, dead_webhook, judge_error, owner_of
+from validation.engine.refusals import dead_webhook, judge_error, owner_of
 from validation.engine.state import Run
 from validation.engine.waiting import JOB_BOUND, Judgement, at_once, stated
 from validation.probes.jobs import probe_job, probe_name
-from validation.result import Outcome, failed, passed, unproven
+from validation.result import Fix, Outcome, failed, passed, unproven
 
 _AT_ONCE = 8
 
@@ -44,7 +46,7 @@ def judge_attempts(attempts: Sequence[Attempt]) -> Judgement:
         return stated(
             failed(
                 cause,
-                f"Restore that ValidatingAdmissionPolicy, its binding and the namespace's labels. {REDEPLOY}",
+                Fix.join("Restore that ValidatingAdmissionPolicy, its binding and the namespace's labels. ", REDEPLOY),
                 *tried,
             )
         )
@@ -79,15 +81,15 @@ def _unqueued_work(run: Run, team: Team) -> list[tuple[Kind, Manifest]]:
 
 
 async def check_team_policy(probing: Probing) -> Outcome:
-    run, turns = probing.run, asyncio.Semaphore(_AT_ONCE)
+    run, slots = probing.run, asyncio.Semaphore(_AT_ONCE)
 
     async def attempt(team: Team, kind: Kind, manifest: Manifest) -> Attempt:
-        async with turns:
+        async with slots:
             try:
                 admitted = await run.kube.create(kind, manifest, dry_run=True)
             except ApiError as error:
                 return Attempt(team, kind, error)
-        return Attempt(team, kind, None, dig(admitted, "spec", "schedulerName") == team.scheduler)
+        return Attempt(team, kind, None, Pod(admitted).scheduler_name == BY_KEY[team.scheduler].scheduler_name)
 
     async def attempt_all() -> Judgement:
         attempts = (attempt(team, *work) for team in run.cluster.teams for work in _unqueued_work(run, team))

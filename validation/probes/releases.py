@@ -1,4 +1,4 @@
-"""Each Helm release has converged at the planned version."""
+"""Check that each Helm release has converged at the planned version."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -7,11 +7,11 @@ from functools import partial
 from charts.plan import Plan
 from charts.steps import Release
 from clouds.kube.helm import DamagedRelease, Installed, read_release
-from clouds.kube.objects import condition, dig, name_of, words_of
+from clouds.kube.objects import name_of
+from clouds.kube.views import Resource
 from fleet.shared.kinds import DAEMON_SET, DEPLOYMENT, STATEFUL_SET, Manifest
 from validation.engine.probing import Probe, Probing
-from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting, stated
-from validation.probes.pods import in_turn
+from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting, in_turn, stated
 from validation.result import Outcome, Verdict, failed, passed, skipped, unproven
 
 _CONTROLLERS = {kind.kind: kind for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)}
@@ -57,11 +57,13 @@ def judge_rollout(label: str, live: Manifest | None) -> Judgement:
     rolling = not current or updated < wanted or status.get("replicas", 0) > updated
     if not rolling and available >= needed:
         return passed(f"{label} has {available} of {wanted} pods available")
-    stuck = condition(live, "ReplicaFailure") or condition(live, "Progressing", "False")
+    controller = Resource(live)
+    stuck = controller.condition("ReplicaFailure") or controller.condition("Progressing", "False")
     cause = f"{label} has {available} of {wanted} pods available and {updated} up to date"
     if stuck:
-        return stated(failed(f"{cause}: {words_of(stuck)}", fix), SYSTEM_POOL)
-    progressing = dig(condition(live, "Progressing"), "reason") not in (None, "NewReplicaSetAvailable")
+        return stated(failed(f"{cause}: {stuck.words}", fix), SYSTEM_POOL)
+    progress = controller.condition("Progressing")
+    progressing = progress is not None and progress.reason not in ("", "NewReplicaSetAvailable")
     timeout = Timeout.STARTING if rolling or progressing or live["kind"] == DAEMON_SET.kind else Timeout.SILENCE
     return Waiting(f"{label} to roll out", timeout, failed(cause, fix), (SYSTEM_POOL,))
 
@@ -98,4 +100,4 @@ async def _check(planned: Release, probing: Probing) -> Outcome:
 
 
 def probes(plan: Plan) -> Iterator[Probe]:
-    return (Probe(f"release.{release.name}", partial(_check, release)) for release in plan.releases)
+    return (Probe(f"release.{release.name}", partial(_check, release), needs_deploy=True) for release in plan.releases)

@@ -8,11 +8,11 @@ from validation.engine.probing import Probing
 from validation.engine.state import Run
 from validation.probes.all_reduce import AllReduce, judge_all_reduce, on_a_twin
 from validation.result import Outcome, passed
-from validation.tpu.claims import Claim
+from validation.tpu.allocation import Allocation
 from validation.tpu.hosts import shape_of
 from validation.tpu.jobsets import SLICE_JOB, jobset_name, slice_jobset, slice_pod
 from validation.tpu.placement import INDEX_ANNOTATION, pods_by_slice
-from validation.tpu.probe_jobset import free_slices, trial_of
+from validation.tpu.probe_jobset import free_slices, start_jobset
 
 _PURPOSE = "-jax"
 _PORT = 8476
@@ -26,7 +26,7 @@ def expected_of(pool: Pool) -> AllReduce:
     return AllReduce("tpu", shape.hosts, shape.chips_per_host * _DEVICES_PER_CHIP.get(pool.machine.tpu_type, 1))
 
 
-def jax_jobset(run: Run, claim: Claim, expected: AllReduce) -> Manifest:
+def jax_jobset(run: Run, allocation: Allocation, expected: AllReduce) -> Manifest:
     env = {
         **expected.environment(run),
         "HOSTS": str(expected.hosts),
@@ -34,9 +34,9 @@ def jax_jobset(run: Run, claim: Claim, expected: AllReduce) -> Manifest:
         "JAX_PLATFORMS": expected.platform,
         "HOME": "/tmp",
     }
-    pod = slice_pod(run, claim, programs.command("jax_all_reduce"), env, _REQUESTS)
+    pod = slice_pod(run, allocation, programs.command("jax_all_reduce"), env, _REQUESTS)
     pod["volumes"] = [{"name": "tmp", "emptyDir": {}}]
-    container, name = pod["containers"][0], jobset_name(run, claim, _PURPOSE)
+    container, name = pod["containers"][0], jobset_name(run, allocation, _PURPOSE)
     container["image"] = run.cluster.settings.validation.tpu.jax_image
     container["volumeMounts"] = [{"name": "tmp", "mountPath": "/tmp"}]
     container["env"] += [
@@ -44,7 +44,7 @@ def jax_jobset(run: Run, claim: Claim, expected: AllReduce) -> Manifest:
         _from_annotation("SLICE", JOB_INDEX_LABEL),
         {"name": "COORDINATOR", "value": f"{name}-{SLICE_JOB}-$(SLICE)-0.{name}:{_PORT}"},
     ]
-    return slice_jobset(run, claim, pod, _PURPOSE, replaces_pods=False, hostnames=True)
+    return slice_jobset(run, allocation, pod, _PURPOSE, replaces_pods=False, hostnames=True)
 
 
 def _from_annotation(variable: str, annotation: str) -> Manifest:
@@ -56,11 +56,14 @@ async def check_chips(pool: Pool, ready_check: str, probing: Probing) -> Outcome
     if run.twin:
         return on_a_twin(pool.name)
     await probing.after(ready_check)
-    async with free_slices(probing, pool) as claim, trial_of(probing, claim, jax_jobset(run, claim, expected)) as trial:
-        await trial.resume()
-        evidence = await trial.require(
+    async with (
+        free_slices(probing, pool) as allocation,
+        start_jobset(probing, allocation, jax_jobset(run, allocation, expected)) as jobset,
+    ):
+        await jobset.resume()
+        evidence = await jobset.require(
             lambda view: judge_all_reduce(
-                view, pods_by_slice(view.pods).values(), expected, run.proof, trial.judge_placement(view)
+                view, pods_by_slice(view.pods).values(), expected, run.proof, jobset.judge_placement(view)
             )
         )
     probing.details["chips_exercised"] = True

@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping
 
-from clouds.kube.objects import dig, name_of
-from fleet.shared.kinds import Manifest
-from validation.engine.waiting import JOB_RAN, Judgement, at_once, silence
-from validation.probes.neighbours import has_ended
-from validation.probes.pods import PodsView, in_turn, judge_starting, node_of
+from validation.engine.waiting import JOB_RAN, Judgement, at_once, in_turn, silence
+from validation.probes.pods import PodsView, judge_starting
 from validation.result import failed, passed, unproven
 from validation.systems.jobset.probes import no_jobs
+from validation.systems.jobset.views import JobSet, replica_count
 from validation.tpu.jobsets import SLICE_JOB
-from validation.tpu.placement import replica_count
 
 Counts = Mapping[str, int]
 
@@ -19,7 +16,7 @@ _NONE = dict.fromkeys(("ready", "active", "suspended", "succeeded", "failed"), 0
 
 
 def counts(**expected: int) -> Counts:
-    """The states that are not named have no replica."""
+    """Counts for every state, in which those that are not named have no replica."""
     return _NONE | expected
 
 
@@ -27,7 +24,7 @@ def in_words(found: Mapping[str, object]) -> str:
     return ", ".join(f"{count} {state}" for state, count in found.items())
 
 
-def judge_counts(live: Manifest | None, expected: Counts, when: str) -> Judgement:
+def judge_counts(live: JobSet | None, expected: Counts, when: str) -> Judgement:
     found = {state: replica_count(live, SLICE_JOB, state) for state in expected}
     if found == expected:
         return passed(f"{when}, the JobSet counted {in_words(expected)}")
@@ -37,29 +34,28 @@ def judge_counts(live: Manifest | None, expected: Counts, when: str) -> Judgemen
     return silence("the JobSet's replica counts", failed(cause, FIX))
 
 
-def judge_none_ready(created: Manifest, live: Manifest | None, replicas: int) -> Judgement:
+def judge_none_ready(created: JobSet, live: JobSet | None, replicas: int) -> Judgement:
     ready, suspended = (replica_count(live, SLICE_JOB, state) for state in ("ready", "suspended"))
     if ready is None or suspended != replicas:
-        return no_jobs(created, "the JobSet is missing" if live is None else f"its status is {live.get('status')}")
+        return no_jobs(created, "the JobSet is missing" if live is None else f"its status is {live.field('status')}")
     if ready:
         return failed(f"a suspended JobSet reports {ready} Ready replicas", FIX)
-    return passed(f"while suspended, JobSet {name_of(created)} reported 0 of {replicas} replicas Ready")
+    return passed(f"while suspended, JobSet {created.name} reported 0 of {replicas} replicas Ready")
 
 
 def judge_not_ended(view: PodsView) -> Judgement:
-    for pod in filter(has_ended, view.bound):
-        phase = pod["status"]["phase"]
-        cause = f"pod {name_of(pod)} is marked {phase}, although its program only waits, so Ready cannot be seen"
-        return at_once(unproven(cause, f"Check the kubelet of {node_of(pod)}."), JOB_RAN)
+    for pod in (pod for pod in view.bound if pod.has_ended):
+        cause = f"pod {pod.name} is marked {pod.phase}, although its program only waits, so Ready cannot be seen"
+        return at_once(unproven(cause, f"Check the kubelet of {pod.node}."), JOB_RAN)
     return passed()
 
 
 def judge_started(view: PodsView) -> Judgement:
-    pending = (pod for pod in view.bound if dig(pod, "status", "phase") in ("Pending", None))
+    pending = (pod for pod in view.bound if pod.phase in ("Pending", ""))
     return judge_starting(view, pod) if (pod := next(pending, None)) else passed()
 
 
-def judge_all_ready(live: Manifest | None, view: PodsView, replicas: int, placement: Judgement) -> Judgement:
+def judge_all_ready(live: JobSet | None, view: PodsView, replicas: int, placement: Judgement) -> Judgement:
     def judge_count() -> Judgement:
         ready = replica_count(live, SLICE_JOB, "ready")
         if ready == replicas:

@@ -8,7 +8,7 @@ from validation.result import ClusterReport
 
 
 def with_unexercised_chips(report: ClusterReport, cluster: Cluster) -> ClusterReport:
-    """For the pools that the run looked at."""
+    """Add to what the report does not cover the pools that the run looked at, and ran no all-reduce on."""
     ids = {check.id for check in report.checks}
     exercised = {check.details["pool"] for check in report.checks if check.details.get("chips_exercised")}
     tpus = [str(check.details["pool"]) for check in report.checks if "chips_exercised" in check.details]

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from clouds.kube.client import selector
-from clouds.kube.objects import dig, labels_of, name_of
+from clouds.kube.views import Node
 from fleet import names
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
-from fleet.shared.kinds import NODE, Manifest
 from fleet.shared.text import some
 from fleet.tables.tpu import SliceShape
 from validation.engine.informer import Informer
@@ -19,7 +18,7 @@ from validation.engine.waiting import Judgement, Timeout, Waiting, stated
 from validation.probes.nodes import age_of, is_scaling_down, is_starting, scale_down_time, shortfall_of, trouble_of
 from validation.result import Outcome, failed, passed, skipped
 
-Slices = Mapping[str, Sequence[Manifest]]
+Slices = Mapping[str, Sequence[Node]]
 
 HOSTS_PREFIX = "tpu.hosts-"
 REPAIR = "Repair or recreate the node pool. A slice works only whole."
@@ -37,39 +36,39 @@ def shape_of(pool: Pool) -> SliceShape:
 
 
 def host_selector(cluster: Cluster, pool: Pool) -> str:
-    """It leaves out the labels that are being checked, so that a host with a wrong one is found and not missed."""
+    """Select a pool's hosts, but not by the labels that are checked, so that a host with a wrong one is found."""
     if cluster.cloud == Cloud.GCP:
         return f"{names.GKE_NODE_POOL_LABEL} in ({','.join(group.name for group in pool.groups)})"
     return selector({key: value for key, value in pool.selector.items() if key not in _SHAPE_LABELS} or pool.selector)
 
 
-def slices_of(nodes: Iterable[Manifest], pool: Pool | None = None) -> dict[str, list[Manifest]]:
-    """Hosts by slice, which is named after its node pool. One that the autoscaler is taking away is not counted."""
+def slices_of(nodes: Iterable[Node], pool: Pool | None = None) -> dict[str, list[Node]]:
+    """Group hosts by slice, under its node pool's name. A slice that the autoscaler is taking away is left out."""
     slices = defaultdict(list)
-    for node in sorted(nodes, key=name_of):
-        slices[labels_of(node).get(names.GKE_NODE_POOL_LABEL, "")].append(node)
+    for node in sorted(nodes, key=lambda node: node.name):
+        slices[node.labels.get(names.GKE_NODE_POOL_LABEL, "")].append(node)
     if pool and not shape_of(pool).multi_host:
         # One node pool can hold many single-host slices.
         for name in [name for name, hosts in slices.items() if name and len(hosts) > 1]:
-            slices |= {name_of(host): [host] for host in slices.pop(name)}
+            slices |= {host.name: [host] for host in slices.pop(name)}
     return {name: hosts for name, hosts in sorted(slices.items()) if not any(map(_is_being_removed, hosts))}
 
 
-def _is_being_removed(host: Manifest) -> bool:
+def _is_being_removed(host: Node) -> bool:
     return is_scaling_down(host) and scale_down_time(host, datetime.now(UTC)) < _LONGEST_SCALE_DOWN
 
 
 def slice_of_host(slices: Slices) -> dict[str, str]:
-    return {name_of(host): name for name, hosts in slices.items() for host in hosts}
+    return {host.name: name for name, hosts in slices.items() for host in hosts}
 
 
-def faults_of(name: str, hosts: Sequence[Manifest], pool: Pool) -> list[str]:
+def faults_of(name: str, hosts: Sequence[Node], pool: Pool) -> list[str]:
     shape = shape_of(pool)
     if not name:
-        return [f"node {name_of(hosts[0])} of pool {pool.name} lacks the label {names.GKE_NODE_POOL_LABEL}"]
+        return [f"node {hosts[0].name} of pool {pool.name} lacks the label {names.GKE_NODE_POOL_LABEL}"]
     faults = [] if len(hosts) == shape.hosts else [f"pool {name} has {len(hosts)} of {shape.hosts} hosts"]
     for key, wanted in {**pool.selector, names.INSTANCE_TYPE_LABEL: pool.machine.name}.items():
-        for found in sorted({labels_of(host).get(key, "nothing") for host in hosts} - {wanted}):
+        for found in sorted({host.labels.get(key, "nothing") for host in hosts} - {wanted}):
             faults.append(f"pool {name} has {found} as its label {key}, and the config has {wanted}")
     return faults + [
         f"{fault} in pool {name}" for host in hosts if (fault := trouble_of(host, pool) or shortfall_of(host, pool))
@@ -77,7 +76,7 @@ def faults_of(name: str, hosts: Sequence[Manifest], pool: Pool) -> list[str]:
 
 
 def judge_hosts(slices: Slices, pool: Pool, now: datetime, assembly: timedelta = timedelta(0)) -> Judgement:
-    def is_new(host: Manifest) -> bool:
+    def is_new(host: Node) -> bool:
         return is_starting(host, pool, now) or age_of(host, now) < assembly
 
     shape = shape_of(pool)
@@ -97,7 +96,7 @@ def judge_hosts(slices: Slices, pool: Pool, now: datetime, assembly: timedelta =
 
 
 def describe_hosts(slices: Slices, pool: Pool) -> dict[str, object]:
-    """For the picture in a report."""
+    """Describe the hosts for the picture in a report."""
     shape = shape_of(pool)
     return {
         "pool": pool.name,
@@ -105,14 +104,13 @@ def describe_hosts(slices: Slices, pool: Pool) -> dict[str, object]:
         "hosts_per_slice": shape.hosts,
         "chips_per_host": shape.chips_per_host,
         "node_pools": {
-            name: {name_of(host): dig(host, "status", "allocatable", names.TPU_RESOURCE) for host in hosts}
-            for name, hosts in slices.items()
+            name: {host.name: host.allocatable(names.TPU_RESOURCE) for host in hosts} for name, hosts in slices.items()
         },
     }
 
 
-async def watch_hosts(probing: Probing, pool: Pool) -> Informer:
-    return await probing.watch(NODE, labels=host_selector(probing.cluster, pool))
+async def watch_hosts(probing: Probing, pool: Pool) -> Informer[Node]:
+    return await probing.watch(Node, labels=host_selector(probing.cluster, pool))
 
 
 def judge_live_hosts(run: Run, slices: Slices, pool: Pool) -> Judgement:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from clouds.kube.objects import name_of
 from fleet.cloud import Cloud
 from validation.engine.probing import Concluded
 from validation.engine.waiting import Judgement, Timeout, Waiting
@@ -16,7 +15,7 @@ _AWAITED = "Cloud Monitoring"
 
 
 def judge_metrics(found: Mapping[str, float | None], expected: Counts, when: str) -> Judgement:
-    """A missing series is not a count of zero."""
+    """Pass once Cloud Monitoring has the expected counts. A missing series is not a count of zero."""
     if found == expected:
         return passed(f"{when}, Cloud Monitoring had the same counts")
     if wrong := {state: f"{count:g}" for state, count in found.items() if count not in (None, expected[state])}:
@@ -30,9 +29,9 @@ def judge_metrics(found: Mapping[str, float | None], expected: Counts, when: str
     return Waiting(_AWAITED, Timeout.CAPACITY, outcome)
 
 
-async def compare_with_monitoring(trial: ProbeJobSet, expected: Counts, when: str) -> tuple[str, ...]:
-    """Call it while the JobSet stays in the state. Only points from now on count."""
-    probing, cluster, jobset = trial.probing, trial.probing.cluster, name_of(trial.created)
+async def compare_with_monitoring(jobset: ProbeJobSet, expected: Counts, when: str) -> tuple[str, ...]:
+    """Wait until Cloud Monitoring has these counts. The JobSet must stay in its state: only new points count."""
+    probing, cluster, name = jobset.probing, jobset.probing.cluster, jobset.created.name
     if not cluster.settings.validation.tpu.cloud_monitoring:
         return ()
     if cluster.cloud != Cloud.GCP:
@@ -46,10 +45,10 @@ async def compare_with_monitoring(trial: ProbeJobSet, expected: Counts, when: st
 
     async def attempt() -> Judgement:
         try:
-            found = {state: await asyncio.to_thread(metrics.replicas, jobset, state, since) for state in expected}
+            found = {state: await asyncio.to_thread(metrics.replicas, name, state, since) for state in expected}
         except monitoring.Unwell as error:
-            return trial.unless_in_the_way(Waiting(_AWAITED, Timeout.CAPACITY, unproven(error.cause, error.fix)))
-        return trial.unless_in_the_way(judge_metrics(found, expected, when))
+            return jobset.unless_in_the_way(Waiting(_AWAITED, Timeout.CAPACITY, unproven(error.cause, error.fix)))
+        return jobset.unless_in_the_way(judge_metrics(found, expected, when))
 
     with metrics:
         outcome = await probing.poll(attempt)

@@ -2,13 +2,14 @@
 
 from charts.own.validator import POD_TEMPLATE, PROVISIONING_REQUEST
 from clouds.kube.client import ApiError
-from clouds.kube.objects import condition, dig, name_of, uid_of, words_of
+from clouds.kube.views import Resource
 from fleet.model import Pool
 from fleet.shared.kinds import Manifest
 from validation.engine.probing import Concluded, Probing
 from validation.engine.waiting import Judgement
 from validation.probes.capacity import awaiting_capacity
 from validation.result import passed, unproven
+from validation.systems.jobset.views import JobSet
 
 _CLASS = "queued-provisioning.gke.io"
 
@@ -21,28 +22,28 @@ def _job_spec(jobset: Manifest) -> Manifest:
 def name_request(jobset: Manifest) -> None:
     """Have the pods of a JobSet that is yet to be created use the request of its name."""
     _job_spec(jobset)["template"]["metadata"]["annotations"] = {
-        f"{PROVISIONING_REQUEST.group}/consume-provisioning-request": name_of(jobset),
+        f"{PROVISIONING_REQUEST.group}/consume-provisioning-request": jobset["metadata"]["name"],
         f"{PROVISIONING_REQUEST.group}/provisioning-class-name": _CLASS,
     }
 
 
-def judge_request(request: Manifest | None, pool: Pool) -> Judgement:
-    if refusal := condition(request, "Failed"):
-        cause = f"pool {pool.name} was refused queued capacity: {words_of(refusal)}"
+def judge_request(request: Resource | None, pool: Pool) -> Judgement:
+    if refusal := request and request.condition("Failed"):
+        cause = f"pool {pool.name} was refused queued capacity: {refusal.words}"
         return unproven(cause, "Check the cloud's quota and stock.")
-    if condition(request, "Provisioned"):
+    if request and request.condition("Provisioned"):
         return passed()
-    said = [words_of(each) for each in dig(request, "status", "conditions") or ()]
+    said = [each.words for each in request.conditions] if request else []
     return awaiting_capacity(pool, said[-1] if said else "its ProvisioningRequest has no answer")
 
 
-async def request_capacity(probing: Probing, pool: Pool, jobset: Manifest) -> None:
-    """The JobSet owns the request, so that it is withdrawn even if this run is killed."""
-    run, name, namespace, job = probing.run, name_of(jobset), jobset["metadata"]["namespace"], _job_spec(jobset)
+async def request_capacity(probing: Probing, pool: Pool, jobset: JobSet) -> None:
+    """Ask for one slice, and wait for it. The JobSet owns the request, so that it goes even if this run is killed."""
+    run, name, namespace, job = probing.run, jobset.name, jobset.namespace, _job_spec(jobset.raw)
     pod_sets = [{"count": job["parallelism"], "podTemplateRef": {"name": name}}]
     template = POD_TEMPLATE(name, namespace, template={"spec": job["template"]["spec"]})
     request = PROVISIONING_REQUEST(name, namespace, spec={"provisioningClassName": _CLASS, "podSets": pod_sets})
-    owner = {"apiVersion": jobset["apiVersion"], "kind": jobset["kind"], "name": name, "uid": uid_of(jobset)}
+    owner = {"apiVersion": JobSet.KIND.api_version, "kind": jobset.kind, "name": name, "uid": jobset.uid}
     for item in (template, request):
         item["metadata"]["ownerReferences"] = [owner]
     await probing.create(POD_TEMPLATE, template)
@@ -53,5 +54,5 @@ async def request_capacity(probing: Probing, pool: Pool, jobset: Manifest) -> No
             raise
         cause = f"pool {pool.name} cannot be woken: the cluster takes no ProvisioningRequest"
         raise Concluded(unproven(cause, "Check that the node pool has queued provisioning on.")) from None
-    requests = await probing.watch(PROVISIONING_REQUEST, namespace, run.own_objects)
+    requests = await probing.watch_kind(PROVISIONING_REQUEST, namespace, run.own_objects)
     await probing.require(lambda: judge_request(requests.named(name), pool))

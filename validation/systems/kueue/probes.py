@@ -1,23 +1,24 @@
-"""Kueue holds a Job until it has quota, and never lets go of one that cannot have it."""
+"""Check that Kueue holds a Job until it has quota, and never lets go of one that cannot have it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from charts import probe_pods
 from charts.kueue import api
 from charts.plan import Plan
-from clouds.kube.objects import condition, dig, name_of, owned_by, words_of
-from fleet.shared.kinds import Manifest
+from clouds.kube.views import Resource, owned_by
 from fleet.systems import KUEUE
+from validation.engine.fixes import CLEAN_COMMAND, REDEPLOY
 from validation.engine.inventory import RUN_LABEL
 from validation.engine.probing import Probe, Probing
-from validation.engine.refusals import REDEPLOY
-from validation.engine.waiting import Judgement, Timeout, Waiting, at_once, silence, stated
-from validation.probes.jobs import nonce_pod, probe_job, start_job
+from validation.engine.waiting import Judgement, Timeout, Waiting, at_once, in_turn, silence, stated
+from validation.probes.jobs import StartedJob, nonce_pod, probe_job, start_job
 from validation.probes.limits import OVER_QUOTA_WORDS
-from validation.probes.pods import PodsView, in_turn, judge_ran
-from validation.result import Outcome, failed, passed, unproven
+from validation.probes.pods import PodsView, judge_ran
+from validation.result import Fix, Outcome, failed, passed, unproven
 from validation.systems.kueue.teams import check_team
+from validation.systems.kueue.views import Workload
 
 ADMITS = "kueue.admits"
 QUOTA_IN_USE = "insufficient unused quota"
@@ -25,102 +26,109 @@ QUOTA_IN_USE = "insufficient unused quota"
 _LACK_OF_QUOTA = ("insufficient quota", "ExceedsMaxQuota")
 
 
-def judge_suspended(created: Manifest, workloads: Sequence[Manifest]) -> Judgement:
-    """Without Kueue, the queue label does nothing and the job simply runs."""
-    kind = created["kind"]
-    if not dig(created, "spec", "suspend"):
-        cause = f"the {kind} was not suspended on create" + ("" if workloads else ", and no Workload was made for it")
+@dataclass(frozen=True)
+class KueueTarget:
+    namespace: str = api.PROBE_NAMESPACE
+    # For the TrainJob that goes through Kueue.
+    trainer_namespace: str = api.TRAINER_PROBE_NAMESPACE
+    queue: str = probe_pods.QUEUE
+
+
+def judge_suspended(created: Resource, workloads: Sequence[Workload]) -> Judgement:
+    """Pass once a job that was suspended on create has a Workload. Without Kueue, the job would simply run."""
+    if not created.is_suspended:
+        cause = f"the {created.kind} was not suspended on create"
+        cause += "" if workloads else ", and no Workload was made for it"
         fix = (
             "Check that Kueue's webhooks are registered, that integrations.frameworks has this kind"
             f" (batch/job for a Job), and that the namespace has the label {next(iter(api.OPT_IN))}."
         )
-        return stated(failed(cause, fix, f"{kind} {name_of(created)} was stored with suspend: false"))
+        return stated(failed(cause, fix, f"{created.kind} {created.name} was stored with suspend: false"))
     if not workloads:
-        cause = f"the {kind} was suspended, but no Workload was made for it"
+        cause = f"the {created.kind} was suspended, but no Workload was made for it"
         return silence("a Workload", failed(cause, "Check Kueue's log, and its integrations.frameworks."))
-    return passed(f"{kind} {name_of(created)} was suspended on create")
+    return passed(f"{created.kind} {created.name} was suspended on create")
 
 
-def judge_admitted(workload: Manifest, queue: str) -> Judgement:
-    admitted_by = dig(workload, "status", "admission", "clusterQueue")
-    if condition(workload, "Admitted") and admitted_by:
-        if admitted_by != queue:
-            return failed(f"the probe was admitted by ClusterQueue {admitted_by}, not by {queue}", REDEPLOY)
-        return passed(f"Workload {name_of(workload)} was admitted by ClusterQueue {queue}")
-    refusal = condition(workload, "QuotaReserved", "False")
-    if refusal is None:
-        return _no_word(workload)
-    if QUOTA_IN_USE in refusal.get("message", ""):
-        outcome = unproven(f"other runs hold the probe's quota: {words_of(refusal)}", "Run `muster clean`.")
+def judge_admitted(workload: Workload, queue: str) -> Judgement:
+    """Pass once this very ClusterQueue has admitted the Workload."""
+    if workload.is_admitted and workload.cluster_queue:
+        if workload.cluster_queue != queue:
+            return failed(f"the probe was admitted by ClusterQueue {workload.cluster_queue}, not by {queue}", REDEPLOY)
+        return passed(f"Workload {workload.name} was admitted by ClusterQueue {queue}")
+    if (refusal := workload.refusal) is None:
+        return _undecided(workload)
+    if QUOTA_IN_USE in refusal.message:
+        outcome = unproven(f"other runs hold the probe's quota: {refusal.words}", Fix.join("Run ", CLEAN_COMMAND, "."))
         return Waiting("other runs to free the probe's quota", Timeout.STARTING, outcome)
-    return stated(failed(f"Kueue does not admit the probe: {words_of(refusal)}", REDEPLOY))
+    return stated(failed(f"Kueue does not admit the probe: {refusal.words}", REDEPLOY))
 
 
-def _no_word(workload: Manifest) -> Waiting:
-    cause = f"Kueue neither admits Workload {name_of(workload)} nor says why not"
+def _undecided(workload: Workload) -> Waiting:
+    cause = f"Kueue neither admits Workload {workload.name} nor says why not"
     return silence("Kueue to decide", failed(cause, "Check Kueue's log, and the queue's admission checks."))
 
 
-def judge_resumed(job: Manifest) -> Judgement:
-    if dig(job, "spec", "suspend"):
-        cause = f"the {job['kind']} was admitted by Kueue, but never resumed"
+def judge_resumed(job: Resource) -> Judgement:
+    if job.is_suspended:
+        cause = f"the {job.kind} was admitted by Kueue, but never resumed"
         fix = "Check Kueue's log. A TrainJob needs Trainer 2.2 or later, with a CRD that has runtimePatches."
         return silence("Kueue to resume the job", failed(cause, fix))
     return passed()
 
 
-def judge_held(view: PodsView, workload: Manifest, queue: str) -> Judgement:
-    if view.all_pods or condition(workload, "QuotaReserved"):
+def judge_held(view: PodsView, workload: Workload, queue: str) -> Judgement:
+    """Pass once Kueue says that it holds the Job for lack of quota, and the Job has no pod."""
+    if view.all_pods or workload.has_quota:
         cause = f"over-quota work was let through: {OVER_QUOTA_WORDS}"
-        return failed(cause, f"Restore ClusterQueue {queue}. {REDEPLOY}")
-    refusal = condition(workload, "QuotaReserved", "False")
-    if refusal is None:
-        return _no_word(workload)
-    if any(mark in words_of(refusal) for mark in _LACK_OF_QUOTA) and "cpu" in words_of(refusal):
-        if not dig(view.jobs[0], "spec", "suspend"):
+        return failed(cause, Fix.join(f"Restore ClusterQueue {queue}. ", REDEPLOY))
+    if (refusal := workload.refusal) is None:
+        return _undecided(workload)
+    if any(mark in refusal.words for mark in _LACK_OF_QUOTA) and "cpu" in refusal.words:
+        if not view.jobs[0].is_suspended:
             return at_once(failed("the over-quota Job was resumed without quota", "Find what resumes suspended Jobs."))
-        return passed(f"the over-quota Job stays suspended with no pod: {words_of(refusal)}")
-    return stated(unproven(f"the over-quota Job is held, but not for lack of quota: {words_of(refusal)}", REDEPLOY))
+        return passed(f"the over-quota Job stays suspended with no pod: {refusal.words}")
+    return stated(unproven(f"the over-quota Job is held, but not for lack of quota: {refusal.words}", REDEPLOY))
 
 
-def judge_queued(probing: Probing, created: Manifest, live: Manifest, workloads: Sequence[Manifest]) -> Judgement:
-    """The whole way of a job through Kueue."""
-    state = in_turn(
-        lambda: judge_suspended(created, workloads), lambda: judge_admitted(workloads[0], probing.run.targets.queue)
-    )
-    if workloads and condition(workloads[0], "Admitted"):
+def judge_queued(probing: Probing, created: Resource, live: Resource, workloads: Sequence[Workload]) -> Judgement:
+    """Pass once a job has gone the whole way through Kueue: suspended, admitted and resumed."""
+    if workloads and workloads[0].is_admitted:
         probing.mark("admitted")
-    return in_turn(lambda: state, lambda: judge_resumed(live))
+    return in_turn(
+        lambda: judge_suspended(created, workloads),
+        lambda: judge_admitted(workloads[0], probing.run.targets.of(KueueTarget).queue),
+        lambda: judge_resumed(live),
+    )
 
 
 async def _submit(
     probing: Probing, role: str, requests: Mapping[str, str]
-) -> tuple[Manifest, Callable[[], PodsView], Callable[[], list[Manifest]]]:
-    run = probing.run
-    workloads = await probing.watch(api.WORKLOAD, run.targets.kueue)
+) -> tuple[StartedJob, Callable[[], list[Workload]]]:
+    run, target = probing.run, probing.run.targets.of(KueueTarget)
+    workloads = await probing.watch(Workload, target.namespace)
     # Once Kueue has refused a Workload, it parks those of the same shape without a word. A toleration of a taint
     # that no node has gives each run a shape of its own.
     pod = nonce_pod(run, requests) | {"tolerations": [{"key": RUN_LABEL, "value": run.id, "effect": "NoSchedule"}]}
-    manifest = probe_job(run, role, run.targets.kueue, pod, labels={api.QUEUE_LABEL: run.targets.queue})
-    job = await start_job(probing, manifest)
-    return job.created, job.viewer(probing), lambda: owned_by(workloads.live, [job.created])
+    job = await start_job(probing, probe_job(run, role, target.namespace, pod, labels={api.QUEUE_LABEL: target.queue}))
+    return job, lambda: owned_by(workloads.live, [job.created])
 
 
 async def _check_admits(probing: Probing) -> Outcome:
-    created, view, workloads = await _submit(probing, "kueue", probe_pods.REQUESTS)
-    queued = await probing.require(lambda: judge_queued(probing, created, view().jobs[0], workloads()))
+    job, workloads = await _submit(probing, "kueue", probe_pods.REQUESTS)
+    queued = await probing.require(lambda: judge_queued(probing, job.created, job.view(probing).jobs[0], workloads()))
     return await probing.wait_for(
-        lambda: in_turn(lambda: passed(*queued), lambda: judge_ran(view(), probing.run.proof))
+        lambda: in_turn(lambda: passed(*queued), lambda: judge_ran(job.view(probing), probing.run.proof))
     )
 
 
 async def _check_quota_held(probing: Probing) -> Outcome:
-    created, view, workloads = await _submit(probing, "kueue-over", probe_pods.OVER_QUOTA)
+    job, workloads = await _submit(probing, "kueue-over", probe_pods.OVER_QUOTA)
 
     def judge() -> Judgement:
         return in_turn(
-            lambda: judge_suspended(created, workloads()),
-            lambda: judge_held(view(), workloads()[0], probing.run.targets.queue),
+            lambda: judge_suspended(job.created, workloads()),
+            lambda: judge_held(job.view(probing), workloads()[0], probing.run.targets.of(KueueTarget).queue),
         )
 
     return await probing.wait_for(judge)

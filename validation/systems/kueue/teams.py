@@ -1,4 +1,4 @@
-"""A Kueue team's real queue is as planned, without using any of its quota."""
+"""Check that a Kueue team's real queue is as planned, without using any of its quota."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -8,161 +8,144 @@ from charts.kueue import api
 from charts.plan import Plan
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError
-from clouds.kube.objects import condition, dig, labels_of, name_of, words_of
-from clouds.kube.selectors import matches
+from clouds.kube.views import Namespace, Resource, View
 from fleet.model import Team
-from fleet.shared.kinds import JOB, NAMESPACE, Kind, Manifest
+from fleet.shared.kinds import JOB
 from fleet.shared.quantity import parse_quantity
+from validation.engine.fixes import REDEPLOY
 from validation.engine.probing import Probing
-from validation.engine.refusals import REDEPLOY, judge_error
-from validation.engine.waiting import Judgement, Waiting, silence, stated
+from validation.engine.refusals import judge_error
+from validation.engine.waiting import Judgement, Waiting, in_turn, silence, stated
 from validation.probes.jobs import nonce_pod, probe_job
 from validation.probes.limits import difference
-from validation.probes.pods import in_turn
-from validation.result import Outcome, failed, passed
+from validation.result import Fix, Outcome, failed, passed
+from validation.systems.kueue.views import ClusterQueue, LocalQueue, Queue, ResourceFlavor
 
 _REPAIR = "Run `muster drift --repair`, or deploy again."
 
 
 @dataclass(frozen=True)
-class Queues:
-    namespace: Manifest | None
-    local_queue: Manifest | None
-    cluster_queue: Manifest | None
-    flavor: Callable[[str], Manifest | None]
+class TeamObjects:
+    """The live objects on a team's way to its quota."""
+
+    namespace: Namespace | None
+    local_queue: LocalQueue | None
+    cluster_queue: ClusterQueue | None
+    flavor: Callable[[str], ResourceFlavor | None]
 
 
-def _fault(cause: str, fix: str = _REPAIR) -> Waiting:
+def _fault(cause: str, fix: Fix | str = _REPAIR) -> Waiting:
     return stated(failed(cause, fix))
 
 
-def _quotas(cluster_queue: Manifest, field: str = "nominalQuota") -> dict[tuple[str, str], str]:
-    return {
-        (flavor["name"], resource["name"]): resource[field]
-        for group in cluster_queue["spec"].get("resourceGroups", ())
-        for flavor in group["flavors"]
-        for resource in flavor["resources"]
-        if field in resource
-    }
-
-
-def selects(selector: Manifest | None, labels: Mapping[str, str]) -> bool:
-    """For Kueue, a selector that is left out selects nothing."""
-    return selector is not None and matches([selector], labels)
-
-
-def judge_route(team: Team, live: Queues) -> Judgement:
-    name = team.name
-    if live.namespace is None:
-        return _fault(f"namespace {name} is missing")
-    if not api.OPT_IN.items() <= labels_of(live.namespace).items():
-        return _fault(
-            f"namespace {name} lacks the label {next(iter(api.OPT_IN))}, so its Jobs run without Kueue's quota"
-        )
-    if live.local_queue is None:
-        return _fault(f"LocalQueue {name}/{name} is missing")
-    if (target := live.local_queue["spec"].get("clusterQueue")) != name:
-        return _fault(f"LocalQueue {name}/{name} leads to ClusterQueue {target}, not to {name}")
-    if live.cluster_queue is None:
-        return _fault(f"ClusterQueue {name} is missing")
-    if not selects(live.cluster_queue["spec"].get("namespaceSelector"), labels_of(live.namespace)):
-        return _fault(f"ClusterQueue {name} takes no work from namespace {name}: its namespaceSelector leaves it out")
-    return passed(f"LocalQueue {name}/{name} leads to ClusterQueue {name}")
-
-
-def judge_quota(planned: Manifest, live: Manifest) -> Judgement:
-    name, wanted, found = name_of(planned), _quotas(planned), _quotas(live)
+def judge_quota(planned: ClusterQueue, live: ClusterQueue) -> Judgement:
+    """Pass if the queue has the planned quotas, limits on borrowing and lending, and cohort."""
+    label, wanted, found = f"ClusterQueue {planned.name}", planned.quotas(), live.quotas()
     for (flavor, resource), amount in wanted.items():
         if (flavor, resource) not in found:
-            return _fault(f"ClusterQueue {name} has no quota of {resource} in flavor {flavor} to admit work with")
+            return _fault(f"{label} has no quota of {resource} in flavor {flavor} to admit work with")
         if parse_quantity(found[flavor, resource]) != parse_quantity(amount):
-            return _fault(
-                f"ClusterQueue {name} has {found[flavor, resource]} {resource} in {flavor}; the config has {amount}"
-            )
+            return _fault(f"{label} has {found[flavor, resource]} {resource} in {flavor}; the config has {amount}")
     if extra := sorted(found.keys() - wanted.keys()):
-        return _fault(
-            f"ClusterQueue {name} has quota of {extra[0][1]} in flavor {extra[0][0]}, which the config does not give it"
-        )
-    for field in ("borrowingLimit", "lendingLimit"):
+        flavor, resource = extra[0]
+        return _fault(f"{label} has quota of {resource} in flavor {flavor}, which the config does not give it")
+    for which in ("borrowingLimit", "lendingLimit"):
         limits = (
-            {f"the {field} of {key[1]}, in {key[0]}": amount for key, amount in _quotas(queue, field).items()}
+            {f"the {which} of {key[1]}, in {key[0]}": amount for key, amount in queue.quotas(which).items()}
             for queue in (planned, live)
         )
         if differs := difference(*limits):
-            return _fault(f"ClusterQueue {name} {differs}")
-    if live["spec"].get("cohortName") != planned["spec"].get("cohortName"):
-        return _fault(
-            f"ClusterQueue {name} is in the cohort {live['spec'].get('cohortName')}, which changes what it may borrow"
-        )
+            return _fault(f"{label} {differs}")
+    if live.cohort != planned.cohort:
+        return _fault(f"{label} is in the cohort {live.cohort}, which changes what it may borrow")
     return passed(f"its quota is {', '.join(f'{amount} {resource}' for (_, resource), amount in wanted.items())}")
 
 
-def judge_flavors(planned: Manifest, planned_flavors: Mapping[str, Manifest], live: Queues) -> Judgement:
-    for name in dict.fromkeys(flavor for flavor, _ in _quotas(planned)):
-        found = live.flavor(name)
-        if found is None:
+def judge_flavors(planned: ClusterQueue, flavors: Mapping[str, ResourceFlavor], live: TeamObjects) -> Judgement:
+    """Pass if each flavor of the queue leads to the nodes that the planned `flavors` lead to."""
+    for name in dict.fromkeys(flavor for flavor, _ in planned.quotas()):
+        if (found := live.flavor(name)) is None:
             return _fault(f"ResourceFlavor {name} is missing")
-        for field in ("nodeLabels", "tolerations", "nodeTaints"):
-            wanted, has = dig(planned_flavors[name], "spec", field) or None, dig(found, "spec", field) or None
-            if wanted != has:
+        for field, wanted in flavors[name].placement.items():
+            if (has := found.placement[field]) != wanted:
                 return _fault(f"ResourceFlavor {name} does not match its pool: its {field} are {has}, not {wanted}")
     return passed()
 
 
-def judge_active(team: Team, queue: Manifest) -> Judgement:
-    label = f"{queue['kind']} {name_of(queue)}"
-    inactive = condition(queue, "Active", "False")
+def judge_active(team: Team, queue: Queue) -> Judgement:
+    """Pass if the queue admits work, or is stopped where the config pauses the team."""
+    label = f"{queue.kind} {queue.name}"
     if team.paused:
-        if queue["kind"] == api.CLUSTER_QUEUE.kind and queue["spec"].get("stopPolicy", "None") == "None":
+        if isinstance(queue, ClusterQueue) and not queue.stop_policy:
             return _fault(f"the config pauses team {team.name}, but {label} still admits work")
         return passed(f"{label} is paused, as the config says")
-    if inactive:
-        return _fault(f"{label} is not active: {words_of(inactive)}")
-    if queue["spec"].get("stopPolicy", "None") != "None":
-        return _fault(f"{label} has stopPolicy {queue['spec']['stopPolicy']}")
-    if not condition(queue, "Active"):
+    if queue.why_inactive:
+        return _fault(f"{label} is not active: {queue.why_inactive.words}")
+    if queue.stop_policy:
+        return _fault(f"{label} has stopPolicy {queue.stop_policy}")
+    if not queue.is_active:
         return silence(f"{label} to become active", failed(f"Kueue has not activated {label}", "Check Kueue's log."))
     return passed(f"{label} is active")
 
 
-def judge_team(team: Team, planned: Manifest, planned_flavors: Mapping[str, Manifest], live: Queues) -> Judgement:
-    cluster_queue, local_queue = live.cluster_queue or {}, live.local_queue or {}
+def judge_team(
+    team: Team, planned: ClusterQueue, flavors: Mapping[str, ResourceFlavor], live: TeamObjects
+) -> Judgement:
+    """Pass if the team's namespace leads to its ClusterQueue, and that is as planned and active."""
+    name, local_queue, cluster_queue = team.name, live.local_queue, live.cluster_queue
+    if live.namespace is None:
+        return _fault(f"namespace {name} is missing")
+    if not api.OPT_IN.items() <= live.namespace.labels.items():
+        label = next(iter(api.OPT_IN))
+        return _fault(f"namespace {name} lacks the label {label}, so its Jobs run without Kueue's quota")
+    if local_queue is None:
+        return _fault(f"LocalQueue {name}/{name} is missing")
+    if local_queue.cluster_queue != name:
+        return _fault(f"LocalQueue {name}/{name} leads to ClusterQueue {local_queue.cluster_queue}, not to {name}")
+    if cluster_queue is None:
+        return _fault(f"ClusterQueue {name} is missing")
+    if not cluster_queue.selects(live.namespace.labels):
+        return _fault(f"ClusterQueue {name} takes no work from namespace {name}: its namespaceSelector leaves it out")
     return in_turn(
-        lambda: judge_route(team, live),
+        lambda: passed(f"LocalQueue {name}/{name} leads to ClusterQueue {name}"),
         lambda: judge_quota(planned, cluster_queue),
-        lambda: judge_flavors(planned, planned_flavors, live),
+        lambda: judge_flavors(planned, flavors, live),
         lambda: judge_active(team, cluster_queue),
         lambda: judge_active(team, local_queue),
     )
 
 
-def judge_dry_run(team: Team, answer: Manifest | ApiError) -> Judgement:
+def judge_dry_run(team: Team, answer: Resource | ApiError) -> Judgement:
     if isinstance(answer, ApiError):
-        return _fault(
-            f"a queued Job of team {team.name} is refused: {answer.message}", "Correct the rule that it names."
-        )
-    if not dig(answer, "spec", "suspend"):
-        return _fault(
-            f"a queued Job in namespace {team.name} is not suspended, so it would run without quota", REDEPLOY
-        )
+        cause = f"a queued Job of team {team.name} is refused: {answer.message}"
+        return _fault(cause, "Correct the rule that it names.")
+    if not answer.is_suspended:
+        cause = f"a queued Job in namespace {team.name} is not suspended, so it would run without quota"
+        return _fault(cause, REDEPLOY)
     return passed(f"a dry run of a queued Job in {team.name} came back suspended")
 
 
-def _planned(plan: Plan, kind: Kind) -> dict[str, Manifest]:
-    return {name_of(item): item for item in plan.objects(kind)}
+def _planned(plan: Plan, view: type[View]) -> dict[str, View]:
+    return {item.name: item for item in map(view, plan.objects(view.KIND))}
 
 
 async def check_team(team: Team, kueue_check: str, probing: Probing) -> Outcome:
-    """`kueue_check` is the check that reports it if Kueue itself is down."""
+    """Check one team. `kueue_check` is the check that reports it if Kueue itself is down."""
     run, name = probing.run, team.name
-    kinds = (NAMESPACE, api.LOCAL_QUEUE, api.CLUSTER_QUEUE, api.RESOURCE_FLAVOR)
     namespaces, local_queues, cluster_queues, flavors = await probing.retry(
-        lambda: asyncio.gather(*map(run.informer, kinds))
+        lambda: asyncio.gather(
+            run.informer(Namespace.KIND, Namespace),
+            run.informer(LocalQueue.KIND, LocalQueue),
+            run.informer(ClusterQueue.KIND, ClusterQueue),
+            run.informer(ResourceFlavor.KIND, ResourceFlavor),
+        )
     )
-    planned, planned_flavors = _planned(run.plan, api.CLUSTER_QUEUE)[name], _planned(run.plan, api.RESOURCE_FLAVOR)
+    planned, planned_flavors = _planned(run.plan, ClusterQueue)[name], _planned(run.plan, ResourceFlavor)
 
-    def observe() -> Queues:
-        return Queues(namespaces.named(name), local_queues.named(name, name), cluster_queues.named(name), flavors.named)
+    def observe() -> TeamObjects:
+        return TeamObjects(
+            namespaces.named(name), local_queues.named(name, name), cluster_queues.named(name), flavors.named
+        )
 
     evidence = await probing.require(lambda: judge_team(team, planned, planned_flavors, observe()))
     job = probe_job(run, "queued", name, nonce_pod(run), labels={api.QUEUE_LABEL: name})

@@ -1,1 +1,20 @@
-"""slurm"""
+"""What validation knows of Slurm."""
+
+from validation.systems.protocol import System, no_probes
+from validation.systems.protocol.drift import DriftExtras, FieldRules
+from validation.systems.protocol.jobs import RefusalWords
+from validation.systems.protocol.removal import RemovalRisks
+from validation.systems.slurm import audit, probes
+from validation.systems.slurm.removal import SlurmQueue
+
+SYSTEM = System(
+    probes=probes.probes,
+    accelerator_probes=no_probes,
+    discover=audit.discover,
+    job_kinds=(),
+    refusal_words=RefusalWords(),
+    scheduler=None,
+    queue=None,
+    drift=DriftExtras(queues=(), strays=None, fields=FieldRules(durations=frozenset({"lifetime"})), is_common=False),
+    removal=RemovalRisks(hidden_queue=SlurmQueue(), owns_crds_since=None),
+)

@@ -1,23 +1,24 @@
-"""Slurm really runs a batch job on a worker, and tells one that failed from one that did not."""
+"""Check that Slurm really runs a batch job on a worker, and tells one that failed from one that did not."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from charts import slurm
 from charts.plan import Plan
 from clouds.kube.client import selector
-from clouds.kube.objects import condition, dig, labels_of, name_of, words_of
+from clouds.kube.objects import dig
+from clouds.kube.views import Node, Pod, Statement
 from fleet.model import Pool
-from fleet.shared.kinds import NODE, POD, Manifest
 from fleet.shared.text import some
 from validation import programs
 from validation.engine.probing import Concluded, Probe, Probing
 from validation.engine.state import Run
-from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting
+from validation.engine.waiting import SYSTEM_POOL, Judgement, Timeout, Waiting, in_turn
 from validation.probes.jobs import probe_job, probe_name, probe_pod, start_job
-from validation.probes.pods import answer_of, container_state, in_turn, judge_ran
+from validation.probes.pods import answer_of, judge_ran
 from validation.result import Outcome, failed, passed, skipped, unproven
 
 Seen = Mapping[str, Any]
@@ -43,37 +44,40 @@ _TROUBLES = {
 }
 
 
-def _serves_users(pod: Manifest) -> bool:
-    instance = labels_of(pod).get("app.kubernetes.io/instance", _PROBE_WORKERS)
-    return labels_of(pod).get(_APP_LABEL) == "slurmd" and instance != _PROBE_WORKERS
+@dataclass(frozen=True)
+class SlurmTarget:
+    namespace: str = slurm.PROBE_NAMESPACE
+    host: str = slurm.REST_HOST
+    port: int = slurm.REST_PORT
+    token_secret: str = slurm.TOKEN_SECRET
+    partition: str = slurm.PROBE_PARTITION
 
 
-def judge_workers_settled(pods: Sequence[Manifest]) -> Judgement:
-    """Only a wait. Workers that never start are for their own partition's check to report."""
-    if any(_serves_users(pod) and not condition(pod, "Ready") and not _has_restarted(pod) for pod in pods):
+def _serves_users(pod: Pod) -> bool:
+    instance = pod.labels.get("app.kubernetes.io/instance", _PROBE_WORKERS)
+    return pod.labels.get(_APP_LABEL) == "slurmd" and instance != _PROBE_WORKERS
+
+
+def judge_workers_settled(pods: Sequence[Pod]) -> Judgement:
+    """Wait for users' workers to start. Those that never do are for their own partition's check to report."""
+    if any(_serves_users(pod) and not pod.is_ready and not pod.has_restarted for pod in pods):
         return Waiting("Slurm's workers to start", Timeout.STARTING, passed())
     return passed()
 
 
-def _has_restarted(pod: Manifest) -> bool:
-    return any(status.get("restartCount") for status in dig(pod, "status", "containerStatuses") or ())
-
-
-def judge_daemons(pods: Sequence[Manifest]) -> Judgement:
-    """The release has nothing for Helm to wait on, so right after a deploy these are still starting."""
+def judge_daemons(pods: Sequence[Pod]) -> Judgement:
+    """Pass once Slurm's daemons are Ready. Helm does not wait for them, so after a deploy they are still starting."""
     for daemon in _DAEMONS:
-        own = [pod for pod in pods if labels_of(pod).get(_APP_LABEL) == daemon and not _serves_users(pod)]
-        if any(condition(pod, "Ready") for pod in own):
+        own = [pod for pod in pods if pod.labels.get(_APP_LABEL) == daemon and not _serves_users(pod)]
+        if any(pod.is_ready for pod in own):
             continue
         fix = f"Look at the pods and volume claims in namespace {slurm.PIN.namespace}, and at Slinky's operator."
         if not own:
             return Waiting(
                 f"Slinky to make {daemon}", Timeout.AUTOSCALER, failed(f"Slinky has made no {daemon} pod", fix)
             )
-        said = condition(own[0], "PodScheduled", "False") or container_state(own[0], "waiting") or {}
-        outcome = failed(
-            f"{daemon} is not Ready: pod {name_of(own[0])}: {words_of(said) or 'its readiness probe fails'}", fix
-        )
+        said = own[0].unschedulable or own[0].waiting or Statement()
+        outcome = failed(f"{daemon} is not Ready: pod {own[0].name}: {said.words or 'its readiness probe fails'}", fix)
         return Waiting(f"{daemon} to start", Timeout.STARTING, outcome, (SYSTEM_POOL,))
     return passed()
 
@@ -90,6 +94,14 @@ def judge_partition(seen: Seen, name: str, needed: int = 1) -> Outcome:
         fix = "Correct what Slurm's reason names, then run `scontrol update NodeName=NAME State=RESUME`."
         return failed(f"{cause}: {some(partition['unusable'])}", fix)
     return failed(cause, "Check that the partition exists, and that its NodeSet's pods have registered.")
+
+
+def judge_has_workers(seen: Seen, name: str) -> Outcome:
+    """Call a partition without any worker unproven. Only a config can say that it ought to have some."""
+    if seen.get("trouble") or seen["partitions"][name]["usable"] or seen["partitions"][name]["unusable"]:
+        return passed()
+    cause = f"no Slurm partition with workers was found: {name} was tried, and has none"
+    return unproven(cause, "Give the default partition a worker, or leave Slurm out with --only.")
 
 
 def judge_pool(seen: Seen, name: str, nodes: int, minimum: int) -> Outcome:
@@ -152,41 +164,44 @@ def judge_exit_code(seen: Seen) -> Outcome:
 
 
 def _judge_job(run: Run, seen: Seen, role: str, judge: Callable[[], Outcome]) -> Judgement:
-    partition = run.targets.slurm.partition
-    return in_turn(lambda: judge_partition(seen, partition), lambda: judge_ended(seen, role, partition), judge)
+    partition = run.targets.of(SlurmTarget).partition
+    return in_turn(
+        lambda: passed() if run.has_config else judge_has_workers(seen, partition),
+        lambda: judge_partition(seen, partition),
+        lambda: judge_ended(seen, role, partition),
+        judge,
+    )
 
 
 def _client_pod(run: Run) -> dict[str, Any]:
+    target = run.targets.of(SlurmTarget)
     env = {
         "NONCE": run.nonce,
         "JOB_NAME": probe_name(run, "probe"),
-        "SLURM_HOST": run.targets.slurm.host,
-        "SLURM_PORT": str(run.targets.slurm.port),
+        "SLURM_HOST": target.host,
+        "SLURM_PORT": str(target.port),
         "SLURM_USER": slurm.USER,
         "SLURM_TOKEN_FILE": f"{_TOKEN_FOLDER}/{slurm.TOKEN_KEY}",
-        "SLURM_PARTITION": run.targets.slurm.partition,
-        "SLURM_PARTITIONS": ",".join(
-            [run.targets.slurm.partition, *(pool.name for pool in run.cluster.pools if pool.for_slurm)]
-        ),
+        "SLURM_PARTITION": target.partition,
+        "SLURM_PARTITIONS": ",".join([target.partition, *(pool.name for pool in run.cluster.pools if pool.for_slurm)]),
     }
     pod = probe_pod(run, programs.command("slurm"), env)
     pod["containers"][0]["volumeMounts"] = [{"name": "token", "mountPath": _TOKEN_FOLDER, "readOnly": True}]
-    return {**pod, "volumes": [{"name": "token", "secret": {"secretName": run.targets.slurm.token_secret}}]}
+    return {**pod, "volumes": [{"name": "token", "secret": {"secretName": target.token_secret}}]}
 
 
 async def _observe(probing: Probing) -> Seen:
-    """What the one probe Job saw of Slurm."""
+    """Run the one probe Job, and return what it saw of Slurm."""
     run = probing.run
-    if run.twin is None and run.targets.slurm.planned:
-        daemons = await probing.watch(POD, slurm.PIN.namespace, f"{_APP_LABEL} in ({','.join(_DAEMONS)})")
+    if run.twin is None and run.has_config:
+        daemons = await probing.watch(Pod, slurm.PIN.namespace, f"{_APP_LABEL} in ({','.join(_DAEMONS)})")
         await probing.require(lambda: judge_daemons(daemons.live))
         with suppress(Concluded):
             await probing.wait_for(lambda: judge_workers_settled(daemons.live))
-    view = (await start_job(probing, probe_job(run, "slurm", run.targets.slurm.namespace, _client_pod(run)))).viewer(
-        probing
-    )
-    await probing.require(lambda: judge_ran(view(), run.proof))
-    return answer_of(view().pods[0])
+    namespace = run.targets.of(SlurmTarget).namespace
+    job = await start_job(probing, probe_job(run, "slurm", namespace, _client_pod(run)))
+    await probing.require(lambda: judge_ran(job.view(probing), run.proof))
+    return answer_of(job.view(probing).pods[0])
 
 
 async def _seen(probing: Probing) -> Seen:
@@ -208,7 +223,7 @@ async def _check_exit_code(probing: Probing) -> Outcome:
 
 async def _check_pool(pool: Pool, probing: Probing) -> Outcome:
     await probing.after(_JOB_RUNS)
-    nodes = await probing.watch(NODE, labels=selector(pool.selector))
+    nodes = await probing.watch(Node, labels=selector(pool.selector))
     # A twin runs one worker for a whole pool.
     minimum = 1 if probing.run.twin else pool.min_nodes
     return judge_pool(await _seen(probing), pool.name, len(nodes.live), minimum)

@@ -1,1 +1,23 @@
-"""trainer"""
+"""What validation knows of Kubeflow Trainer."""
+
+from validation.systems.protocol import System
+from validation.systems.protocol.drift import DriftExtras, FieldRules
+from validation.systems.protocol.jobs import RefusalWords
+from validation.systems.protocol.removal import RemovalRisks
+from validation.systems.trainer import audit, gpus, probes
+from validation.systems.trainer.jobs import JOB_KIND
+
+# An empty block chooses a policy of a runtime.
+_FIELDS = FieldRules(meaningful_when_blank=frozenset({"torch", "mpi", "jax", "volcano", "coscheduling"}))
+
+SYSTEM = System(
+    probes=probes.probes,
+    accelerator_probes=gpus.probes,
+    discover=audit.discover,
+    job_kinds=(JOB_KIND,),
+    refusal_words=RefusalWords(),
+    scheduler=None,
+    queue=None,
+    drift=DriftExtras(queues=(), strays=None, fields=_FIELDS, is_common=False),
+    removal=RemovalRisks(hidden_queue=None, owns_crds_since=(2, 3)),
+)

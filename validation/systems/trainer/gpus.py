@@ -5,29 +5,31 @@ from dataclasses import dataclass
 from functools import partial
 
 from charts import jobset, probe_pods
+from charts.plan import Plan
 from charts.trainer.runtimes import CLUSTER_RUNTIME, NODE, TORCH_RUNTIME, TRAIN_JOB
 from clouds.kube.client import selector
-from clouds.kube.objects import labels_of, name_of, owned_by
+from clouds.kube.objects import name_of
+from clouds.kube.views import Node, Pod, owned_by
 from fleet import names
-from fleet.model import Cluster, Pool
-from fleet.shared import kinds
+from fleet.model import Pool
 from fleet.shared.kinds import Manifest
 from fleet.systems import TRAINER
 from validation import programs
 from validation.engine.informer import Informer
 from validation.engine.probing import Concluded, Probe, Probing
 from validation.engine.state import Run
-from validation.engine.waiting import Judgement
+from validation.engine.waiting import Judgement, in_turn
 from validation.probes.all_reduce import AllReduce, judge_all_reduce, on_a_twin
 from validation.probes.capacity import judge_all_bound, judge_waking
-from validation.probes.jobs import JobInformers, probe_name
-from validation.probes.neighbours import TURN_LABEL, giving_way, waits_for
+from validation.probes.jobs import JobInformers, only_on, probe_name
+from validation.probes.leftovers import Place
+from validation.probes.neighbours import LOCK_LABEL, giving_way, waits_for
 from validation.probes.nodes import pool_check_id, shortfall_of, trouble_of
-from validation.probes.pods import PodsView, in_turn, node_of
-from validation.probes.pool_locks import training_on, turn_on, until_done
+from validation.probes.pods import PodsView
+from validation.probes.pool_locks import lock_pool, training_on, until_done
 from validation.result import Outcome, passed, skipped
-from validation.systems.trainer.probes import RANKS_MEET, judge_jobset_made
-from validation.tpu.jobsets import only_on
+from validation.systems.jobset.views import JobSet
+from validation.systems.trainer.probes import RANKS_MEET, TrainerTarget, judge_jobset_made
 
 _NODES = 2
 
@@ -42,18 +44,21 @@ class Room:
     is_awaited: bool
 
     @classmethod
-    def of(cls, pool: Pool, nodes: Sequence[Manifest], users: Sequence[Manifest]) -> "Room":
-        def hosts(chosen: Iterable[Manifest]) -> frozenset[str]:
-            return frozenset(labels_of(node).get(names.HOSTNAME_LABEL, name_of(node)) for node in chosen)
+    def of(cls, pool: Pool, nodes: Sequence[Node], users: Sequence[Pod]) -> "Room":
+        def hosts(chosen: Iterable[Node]) -> frozenset[str]:
+            return frozenset(node.labels.get(names.HOSTNAME_LABEL, node.name) for node in chosen)
 
-        held = set(map(node_of, users))
-        busy = hosts(node for node in nodes if name_of(node) in held)
+        held = {pod.node for pod in users}
+        busy = hosts(node for node in nodes if node.name in held)
         sound = hosts(node for node in nodes if not (trouble_of(node, pool) or shortfall_of(node, pool)))
         return cls(busy, sound - busy, max(pool.max_nodes - len(nodes), 0), any(waits_for(pod, pool) for pod in users))
 
     @property
     def affinity(self) -> Manifest:
-        """A TrainJob cannot be given the priority class that never preempts, and is to wake no node in vain."""
+        """An affinity that keeps the probe off busy nodes, and on free ones if there are enough.
+
+        A TrainJob cannot be given the priority class that never preempts, and is to wake no node in vain.
+        """
         if len(self.free) >= _NODES:
             return only_on(names.HOSTNAME_LABEL, "In", self.free)
         return only_on(names.HOSTNAME_LABEL, "NotIn", self.busy) if self.busy else {}
@@ -79,7 +84,7 @@ def train_job(run: Run, pool: Pool, expected: AllReduce, room: Room) -> Manifest
         "imagePullSecrets": [{"name": name} for name in run.cluster.settings.validation.image_pull_secrets],
         "affinity": room.affinity,
     }
-    template = {"metadata": {"labels": {TURN_LABEL: pool.name}}, "spec": pod}
+    template = {"metadata": {"labels": {LOCK_LABEL: pool.name}}, "spec": pod}
     jobs = [{"name": NODE, "template": {"spec": {"template": template}}}]
     env = {**expected.environment(run), "TERMINATION_LOG": probe_pods.TERMINATION_LOG}
     spec = {
@@ -95,18 +100,20 @@ def train_job(run: Run, pool: Pool, expected: AllReduce, room: Room) -> Manifest
             "env": [{"name": name, "value": value} for name, value in env.items()],
         },
     }
-    return TRAIN_JOB(probe_name(run, f"gpu{run.cluster.pools.index(pool)}"), run.targets.trainer, spec=spec)
+    return TRAIN_JOB(
+        probe_name(run, f"gpu{run.cluster.pools.index(pool)}"), run.targets.of(TrainerTarget).namespace, spec=spec
+    )
 
 
 async def check_gpus(pool: Pool, pool_check: str, probing: Probing) -> Outcome:
-    run, namespace = probing.run, probing.run.targets.trainer
+    run, namespace = probing.run, probing.run.targets.of(TrainerTarget).namespace
     if not run.cluster.enabled(TRAINER):
         return not_exercised(pool, f"that takes {TRAINER}, which is off")
     if run.twin:
         return on_a_twin(pool.name)
     await probing.after(pool_check)
-    nodes = await probing.watch(kinds.NODE, labels=selector(pool.selector))
-    async with turn_on(probing, pool, namespace, [(TRAIN_JOB, namespace)]):
+    nodes = await probing.watch(Node, labels=selector(pool.selector))
+    async with lock_pool(probing, pool, namespace, [Place(TRAIN_JOB, namespace)]):
         users = await training_on(probing, pool, nodes)
         room = Room.of(pool, nodes.live, users)
         if reason := reason_to_skip(pool, room, wake=pool.name in run.cluster.settings.validation.wake_pools):
@@ -116,12 +123,12 @@ async def check_gpus(pool: Pool, pool_check: str, probing: Probing) -> Outcome:
     return passed(*evidence)
 
 
-async def _all_reduce(probing: Probing, pool: Pool, nodes: Informer, users: Sequence[Manifest]) -> tuple[str, ...]:
-    run, namespace = probing.run, probing.run.targets.trainer
+async def _all_reduce(probing: Probing, pool: Pool, nodes: Informer[Node], users: Sequence[Pod]) -> tuple[str, ...]:
+    run, namespace = probing.run, probing.run.targets.of(TrainerTarget).namespace
     room, expected = Room.of(pool, nodes.live, users), AllReduce("cuda", _NODES, pool.accelerators_per_node)
     manifest = train_job(run, pool, expected, room)
     informers = await JobInformers.watch(probing, namespace, f"{jobset.NAME_LABEL}={name_of(manifest)}")
-    jobsets = await probing.watch(jobset.JOBSET, namespace)
+    jobsets = await probing.watch(JobSet, namespace)
     gave_way = not_exercised(pool, "training came for its nodes", "Run again.")
     async with until_done(probing, TRAIN_JOB, manifest) as created:
 
@@ -141,14 +148,15 @@ async def _all_reduce(probing: Probing, pool: Pool, nodes: Informer, users: Sequ
             with giving_way(run.kube, pool, created, look, gave_way) as unless_in_the_way:
                 return await probing.require(lambda: unless_in_the_way(judge()))
         except Concluded:
-            if not all(map(node_of, informers.pods.live)):
+            if not all(pod.node for pod in informers.pods.live):
                 later = await training_on(probing, pool, nodes)
                 if Room.of(pool, nodes.live, later).busy - room.busy:
                     raise Concluded(gave_way) from None
             raise
 
 
-def probes(cluster: Cluster) -> Iterator[Probe]:
+def probes(plan: Plan) -> Iterator[Probe]:
+    cluster = plan.cluster
     for pool in cluster.team_pools:
         if pool.machine.gpus and cluster.settings.validation.exercise_gpus:
             pool_check = pool_check_id(pool)

@@ -1,27 +1,32 @@
-"""Trainer turns a TrainJob into a JobSet whose ranks can work together."""
+"""Check that Trainer turns a TrainJob into a JobSet whose ranks can work together."""
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from charts import jobset, probe_pods
 from charts.kueue import api as kueue
 from charts.plan import Plan
-from charts.trainer.runtimes import CLUSTER_RUNTIME, RUNTIME, TRAIN_JOB
+from charts.trainer import PROBE_NAMESPACE
+from charts.trainer.runtimes import CLUSTER_RUNTIME, PROBE_RUNTIME, RUNTIME, TRAIN_JOB
 from clouds.kube.client import ApiError
-from clouds.kube.objects import condition, name_of, owned_by, words_of
+from clouds.kube.views import Resource, owned_by
 from fleet.shared.kinds import Manifest
 from fleet.systems import KUEUE
 from validation import programs
+from validation.engine.fixes import REDEPLOY
 from validation.engine.probing import Probe, Probing
-from validation.engine.refusals import REDEPLOY, denying_webhook
+from validation.engine.refusals import denying_webhook
 from validation.engine.state import Run
-from validation.engine.waiting import Judgement, at_once, silence, stated
+from validation.engine.waiting import Judgement, at_once, in_turn, silence, stated
 from validation.probes.jobs import JobInformers, probe_name
-from validation.probes.pods import PodsView, answer_of, in_turn, judge_ran
+from validation.probes.pods import PodsView, answer_of, judge_ran
 from validation.result import Outcome, failed, passed, unproven
 from validation.systems.jobset.probes import jobset_check_id, no_jobs
-from validation.systems.kueue.probes import ADMITS, judge_queued
+from validation.systems.jobset.views import JobSet
+from validation.systems.kueue.probes import ADMITS, KueueTarget, judge_queued
+from validation.systems.kueue.views import Workload
 
 _REFUSES = "trainer.unknown-runtime"
 RUNTIMES = "trainer.runtimes"
@@ -30,7 +35,14 @@ THROUGH_KUEUE = "trainer.through-kueue"
 _RANKS = 2
 
 
-def judge_refusal(answer: Manifest | ApiError) -> Judgement:
+@dataclass(frozen=True)
+class TrainerTarget:
+    namespace: str = PROBE_NAMESPACE
+    runtime: str = PROBE_RUNTIME
+
+
+def judge_refusal(answer: Resource | ApiError) -> Judgement:
+    """Pass if Trainer's own webhook refused a TrainJob for its unknown runtime."""
     if not isinstance(answer, ApiError):
         cause = "Trainer's webhook is not in force: a TrainJob with an unknown runtime was accepted"
         return stated(failed(cause, "Check that Trainer's controller runs and that its webhooks are registered."))
@@ -41,26 +53,27 @@ def judge_refusal(answer: Manifest | ApiError) -> Judgement:
     return passed(f"an unknown runtime was refused: {answer.message}")
 
 
-def judge_runtimes(planned: Sequence[Manifest], live: Sequence[Manifest | None]) -> Judgement:
+def judge_runtimes(planned: Sequence[Resource], live: Sequence[Resource | None]) -> Judgement:
     for runtime, found in zip(planned, live, strict=True):
-        if found is None or found["metadata"].get("deletionTimestamp"):
-            where = runtime["metadata"].get("namespace")
-            cause = f"the runtime {name_of(runtime)} ({runtime['kind']}{f' in {where}' if where else ''}) is missing"
+        if found is None or found.is_terminating:
+            where = f" in {runtime.namespace}" if runtime.namespace else ""
+            cause = f"the runtime {runtime.name} ({runtime.kind}{where}) is missing"
             return stated(failed(cause, REDEPLOY))
     return passed(f"the {len(planned)} planned runtimes are there")
 
 
-def judge_jobset_made(train_job: Manifest, jobsets: Sequence[Manifest], view: PodsView) -> Judgement:
+def judge_jobset_made(train_job: Resource, jobsets: Sequence[JobSet], view: PodsView) -> Judgement:
     if not jobsets:
-        said = [words_of(each) for each in (condition(train_job, "Failed"), *view.events_of([train_job])) if each]
+        said = [each.words for each in (train_job.condition("Failed"), *view.events_of([train_job])) if each]
         cause = "Trainer made no JobSet for the TrainJob" + (f": {said[-1]}" if said else "")
         return silence("Trainer to make a JobSet", failed(cause, "Check the log of Trainer's controller."))
     if not view.jobs:
-        return no_jobs(jobsets[0], *map(words_of, view.events_of(jobsets)))
-    return passed(f"TrainJob {name_of(train_job)} became JobSet {name_of(jobsets[0])}")
+        return no_jobs(jobsets[0], *(event.words for event in view.events_of(jobsets)))
+    return passed(f"TrainJob {train_job.name} became JobSet {jobsets[0].name}")
 
 
 def judge_sum(view: PodsView, numbers: Sequence[int]) -> Judgement:
+    """Pass if each rank came to the sum of all ranks' numbers, which it can only have had from them."""
     answers = [answer_of(pod) for pod in view.pods]
     if errors := [str(answer["error"]) for answer in answers if answer.get("error")]:
         fix = "Check the cluster's DNS, and any NetworkPolicy between the pods of a TrainJob."
@@ -74,8 +87,8 @@ def judge_sum(view: PodsView, numbers: Sequence[int]) -> Judgement:
     )
 
 
-def judge_complete(train_job: Manifest) -> Judgement:
-    if condition(train_job, "Complete"):
+def judge_complete(train_job: Resource) -> Judgement:
+    if train_job.condition("Complete"):
         return passed("the TrainJob is Complete")
     cause = "the pods succeeded, but the TrainJob never became Complete"
     return silence("the TrainJob to complete", failed(cause, "Check the logs of Trainer's and JobSet's controllers."))
@@ -89,21 +102,21 @@ def _train_job(
 
 
 async def _check_refusal(probing: Probing) -> Outcome:
-    name = probe_name(probing.run, "no-such-runtime")
+    name, namespace = probe_name(probing.run, "no-such-runtime"), probing.run.targets.of(TrainerTarget).namespace
 
     async def attempt() -> Judgement:
-        return judge_refusal(await probing.dry_run(TRAIN_JOB, _train_job(name, probing.run.targets.trainer, name)))
+        return judge_refusal(await probing.dry_run(TRAIN_JOB, _train_job(name, namespace, name)))
 
     return await probing.poll(attempt)
 
 
 async def _check_runtimes(probing: Probing) -> Outcome:
     plan = probing.run.plan
-    informers = {kind.kind: await probing.watch(kind) for kind in (CLUSTER_RUNTIME, RUNTIME) if plan.objects(kind)}
-    planned = [*plan.objects(CLUSTER_RUNTIME), *plan.objects(RUNTIME)]
+    informers = {kind.kind: await probing.watch_kind(kind) for kind in (CLUSTER_RUNTIME, RUNTIME) if plan.objects(kind)}
+    planned = list(map(Resource, (*plan.objects(CLUSTER_RUNTIME), *plan.objects(RUNTIME))))
 
-    def observe() -> list[Manifest | None]:
-        return [informers[item["kind"]].named(name_of(item), item["metadata"].get("namespace")) for item in planned]
+    def observe() -> list[Resource | None]:
+        return [informers[item.kind].named(item.name, item.namespace) for item in planned]
 
     return await probing.wait_for(lambda: judge_runtimes(planned, observe()))
 
@@ -118,8 +131,8 @@ def _ranks_job(run: Run, name: str, namespace: str, numbers: Sequence[int], *, q
     return _train_job(
         name,
         namespace,
-        run.targets.runtime,
-        {kueue.QUEUE_LABEL: run.targets.queue} if queued else None,
+        run.targets.of(TrainerTarget).runtime,
+        {kueue.QUEUE_LABEL: run.targets.of(KueueTarget).queue} if queued else None,
         image=probe_pods.probe_image(run.cluster),
         command=list(programs.command("ranks")),
         env=[{"name": key, "value": value} for key, value in env.items()],
@@ -128,16 +141,16 @@ def _ranks_job(run: Run, name: str, namespace: str, numbers: Sequence[int], *, q
 
 async def _check_ranks(probing: Probing, *, queued: bool) -> Outcome:
     run = probing.run
-    namespace = run.targets.queued_trainer if queued else run.targets.trainer
+    namespace = run.targets.of(KueueTarget).trainer_namespace if queued else run.targets.of(TrainerTarget).namespace
     name = probe_name(run, "queued" if queued else "train")
     informers = await JobInformers.watch(probing, namespace, f"{jobset.NAME_LABEL}={name}")
-    train_jobs = await probing.watch(TRAIN_JOB, namespace, run.own_objects)
-    jobsets = await probing.watch(jobset.JOBSET, namespace)
-    workloads = await probing.watch(kueue.WORKLOAD, namespace) if queued else None
+    train_jobs = await probing.watch_kind(TRAIN_JOB, namespace, run.own_objects)
+    jobsets = await probing.watch(JobSet, namespace)
+    workloads = await probing.watch(Workload, namespace) if queued else None
     numbers = [secrets.randbelow(10**6) for _ in range(_RANKS)]
     created = await probing.create(TRAIN_JOB, _ranks_job(run, name, namespace, numbers, queued=queued))
 
-    def live() -> Manifest:
+    def live() -> Resource:
         return train_jobs.latest(created) or created
 
     admission: tuple[str, ...] = ()
@@ -163,7 +176,9 @@ async def _check_ranks(probing: Probing, *, queued: bool) -> Outcome:
 def probes(plan: Plan) -> Iterator[Probe]:
     needs = (jobset_check_id(plan.cluster), _REFUSES, RUNTIMES)
     yield Probe(_REFUSES, _check_refusal)
-    yield Probe(RUNTIMES, _check_runtimes)
+    yield Probe(RUNTIMES, _check_runtimes, needs_deploy=True)
     yield Probe(RANKS_MEET, partial(_check_ranks, queued=False), needs)
     if plan.cluster.enabled(KUEUE):
-        yield Probe(THROUGH_KUEUE, partial(_check_ranks, queued=True), (*needs, ADMITS, RANKS_MEET))
+        yield Probe(
+            THROUGH_KUEUE, partial(_check_ranks, queued=True), (*needs, ADMITS, RANKS_MEET), uses=("trainer", "kueue")
+        )

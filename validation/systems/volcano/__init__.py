@@ -1,1 +1,28 @@
-"""volcano"""
+"""What validation knows of Volcano."""
+
+from charts.volcano import QUEUE
+from validation.systems.protocol import System, no_probes
+from validation.systems.protocol.drift import DriftExtras, FieldRules
+from validation.systems.protocol.jobs import RefusalWords
+from validation.systems.protocol.removal import ONLY_OBJECTS
+from validation.systems.volcano import audit, probes
+from validation.systems.volcano.jobs import JOB_KIND, VolcanoScheduler
+
+_FIELDS = FieldRules(
+    quantity_maps=frozenset({"capability", "deserved", "resource"}),
+    quantities=frozenset({"weight"}),
+    meaningful_when_blank=frozenset({"reclaimable"}),
+    defaults={("spec", "parent"): ("root",)},
+)
+
+SYSTEM = System(
+    probes=probes.probes,
+    accelerator_probes=no_probes,
+    discover=audit.discover,
+    job_kinds=(JOB_KIND,),
+    refusal_words=RefusalWords(over_limit=("quota insufficient", "overused")),
+    scheduler=VolcanoScheduler(),
+    queue=None,
+    drift=DriftExtras(queues=(QUEUE,), strays=None, fields=_FIELDS, is_common=False),
+    removal=ONLY_OBJECTS,
+)

@@ -1,34 +1,34 @@
-"""Volcano binds a gang whole or not at all, and keeps a Queue within its capability."""
+"""Check that Volcano binds a gang whole or not at all, and keeps a Queue within its capability."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from charts import probe_pods, volcano
 from charts.plan import Plan
 from clouds.kube.client import ApiError
-from clouds.kube.objects import condition, dig, name_of, owned_by, words_of
+from clouds.kube.views import Pod, Resource, Statement, owned_by
 from fleet.model import Team
 from fleet.names import OS_LABEL
-from fleet.shared.kinds import Manifest
 from fleet.systems import VOLCANO
+from validation.engine.fixes import REDEPLOY, with_config
 from validation.engine.probing import Probe, Probing
-from validation.engine.refusals import REDEPLOY, denying_webhook
-from validation.engine.waiting import Judgement, silence, stated
+from validation.engine.refusals import denying_webhook
+from validation.engine.waiting import Judgement, in_turn, silence, stated
 from validation.probes.jobs import nonce_pod, pod_labels, probe_job, probe_name, start_job
 from validation.probes.limits import OVER_QUOTA_WORDS, difference
 from validation.probes.pods import (
     PodsView,
-    in_turn,
     judge_bound,
     judge_made,
     judge_placed,
     judge_ran,
     judge_scheduler_name,
-    node_of,
 )
-from validation.result import Outcome, failed, passed, unproven
+from validation.result import Fix, Outcome, failed, passed, unproven
+from validation.systems.volcano.views import PodGroup, Queue
 
 _WEBHOOK = "volcano.webhook"
 _GANG_RUNS = "volcano.gang-runs"
@@ -41,7 +41,14 @@ _UNTRIED = re.compile(r"pod group is not ready, [\w ,]+; Pending: \d+ Unschedula
 _NO_QUOTA = "queue resource quota insufficient"
 
 
-def judge_webhook(answer: Manifest | ApiError) -> Judgement:
+@dataclass(frozen=True)
+class VolcanoTarget:
+    namespace: str = volcano.PROBE_NAMESPACE
+    queue: str = probe_pods.QUEUE
+
+
+def judge_webhook(answer: Resource | ApiError) -> Judgement:
+    """Pass if Volcano's own webhook refused a PodGroup for a queue that does not exist."""
     if not isinstance(answer, ApiError):
         cause = "Volcano's admission webhook is not in force: a PodGroup for a queue that does not exist was accepted"
         return stated(failed(cause, "Check that volcano-admission runs and has registered its webhooks."))
@@ -54,25 +61,21 @@ def judge_webhook(answer: Manifest | ApiError) -> Judgement:
     return passed(f"a PodGroup for a missing queue was refused: {answer.message}")
 
 
-def judge_group(
-    groups: Sequence[Manifest], queue: Manifest | None, name: str = probe_pods.QUEUE, size: int = _GANG
-) -> Judgement:
-    if (closed := judge_open(name, queue)) != passed():
-        return closed
+def judge_group(groups: Sequence[PodGroup], size: int) -> Judgement:
+    """Pass once Volcano's controller has made a PodGroup for the whole gang."""
     if not groups:
         cause = "no PodGroup was made for the Job, so Volcano's scheduler never sees its pods"
         return silence("a PodGroup", failed(cause, "Check that volcano-controllers is running."))
-    if (members := dig(groups[0], "spec", "minMember")) != size:
+    if (members := groups[0].min_member) != size:
         cause = f"the PodGroup of a gang of {size} has minMember {members}"
         return stated(failed(cause, "Run volcano-controllers with --inherit-owner-annotations."))
-    return passed(f"PodGroup {name_of(groups[0])} has minMember {size}")
+    return passed(f"PodGroup {groups[0].name} has minMember {size}")
 
 
-def judge_open(name: str, queue: Manifest | None) -> Judgement:
-    state = dig(queue, "status", "state")
+def judge_open(name: str, queue: Queue | None) -> Judgement:
     if queue is None:
         return stated(failed(f"Volcano's Queue {name} is missing", REDEPLOY))
-    if not state:
+    if not (state := queue.state):
         return silence(
             f"Queue {name} to open",
             failed(f"Queue {name} was never opened", "Check that volcano-controllers is running."),
@@ -82,50 +85,57 @@ def judge_open(name: str, queue: Manifest | None) -> Judgement:
     return passed()
 
 
-def judge_held(view: PodsView, group: Manifest) -> Judgement:
-    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+def judge_held(view: PodsView, group: PodGroup) -> Judgement:
+    """Pass once Volcano refuses a gang of which one pod would fit, and binds none of it."""
+    if bound := view.ever_bound:
         cause = f"part of a gang was bound: {len(bound)} of {_GANG} pods was bound, although the other cannot fit"
-        fix = "Put the gang plugin back into Volcano's scheduler configuration (helm.volcano.config)."
-        return failed(cause, fix, *(f"pod {name_of(pod)} is on {node_of(pod)}" for pod in bound))
-    refusal = condition(group, "Unschedulable")
-    told = [words_of(each) for each in (condition(pod, "PodScheduled", "False") for pod in view.pods) if each]
+        fix = Fix.join(
+            "Put the gang plugin back into Volcano's scheduler configuration",
+            with_config(" (helm.volcano.config)"),
+            ".",
+        )
+        return failed(cause, fix, *(f"pod {pod.name} is on {pod.node}" for pod in bound))
+    refusal = group.condition("Unschedulable")
+    told = view.why_unbound
     # If neither pod fits, any scheduler would bind none.
     if refusal and (fits := [words for words in told if _WOULD_FIT in words]):
-        return passed(f"no pod of the gang was bound: {words_of(refusal)}", fits[0])
+        return passed(f"no pod of the gang was bound: {refusal.words}", fits[0])
     if refusal or told:
-        said = told[0] if told else words_of(refusal or {})
+        said = told[0] if told else (refusal or Statement()).words
         cause = f"no pod was bound, but Volcano does not say that one of them would fit: {said}"
         return silence("Volcano to refuse the gang", unproven(cause, "Check that the system pool has room."))
     cause = "nothing picks the pods up: Volcano neither binds the gang nor refuses it"
     return silence("Volcano to refuse the gang", failed(cause, "Check that volcano-scheduler is running."))
 
 
-def is_untried(pod: Manifest) -> bool:
+def is_untried(pod: Pod) -> bool:
     """Whether Volcano turned the pod down before it looked at any node, as it does when the Queue is full."""
-    refusal = condition(pod, "PodScheduled", "False") or {}
-    return bool(_UNTRIED.fullmatch(refusal.get("message", "")))
+    return bool(pod.unschedulable and _UNTRIED.fullmatch(pod.unschedulable.message))
 
 
-def judge_limit(view: PodsView, group: Manifest) -> Judgement:
-    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+def judge_limit(view: PodsView, group: PodGroup) -> Judgement:
+    """Pass once it is the Queue that keeps an over-quota pod unbound."""
+    if bound := view.ever_bound:
         fix = "Check the Queue's capability, and that Volcano's scheduler runs its proportion or capacity plugin."
-        where = f"pod {name_of(bound[0])} is on {node_of(bound[0])}"
+        where = f"pod {bound[0].name} is on {bound[0].node}"
         return failed(f"over-quota work was bound: {OVER_QUOTA_WORDS}", fix, where)
     for event in view.events_of([group]):
-        if _NO_QUOTA in event.get("message", ""):
-            return passed(f"the over-quota pod is not bound: {event['message']}")
+        if _NO_QUOTA in event.message:
+            return passed(f"the over-quota pod is not bound: {event.message}")
     for pod in view.pods:
-        if refusal := condition(pod, "PodScheduled", "False"):
-            if is_untried(pod) and dig(group, "status", "phase") == "Inqueue":
-                return passed(f"Volcano refused the over-quota pod without trying a node: {words_of(refusal)}")
-            cause = f"the over-quota pod is not bound, but its Queue may not be what holds it: {words_of(refusal)}"
+        if refusal := pod.unschedulable:
+            if is_untried(pod) and group.phase == "Inqueue":
+                return passed(f"Volcano refused the over-quota pod without trying a node: {refusal.words}")
+            cause = f"the over-quota pod is not bound, but its Queue may not be what holds it: {refusal.words}"
             return silence("Volcano to refuse the pod", unproven(cause, "Check that the system pool has room."))
     return judge_placed(view, volcano.SCHEDULER_NAME)
 
 
-def judge_team(team: Team, planned: Manifest, live: Manifest | None) -> Judgement:
+def judge_team(team: Team, planned: Queue, live: Queue | None) -> Judgement:
+    """Pass if the team's Queue is open and has the planned capability."""
+
     def judge_capability() -> Judgement:
-        if differs := difference(dig(planned, "spec", "capability") or {}, dig(live, "spec", "capability") or {}):
+        if differs := difference(planned.capability, live.capability if live else {}):
             return stated(failed(f"Volcano's Queue {team.name} {differs}", REDEPLOY))
         return passed(f"Queue {team.name} is open, with the planned capability")
 
@@ -134,7 +144,9 @@ def judge_team(team: Team, planned: Manifest, live: Manifest | None) -> Judgemen
 
 async def _check_webhook(probing: Probing) -> Outcome:
     name = probe_name(probing.run, "no-such-queue")
-    group = volcano.POD_GROUP(name, probing.run.targets.volcano, spec={"minMember": 1, "queue": name})
+    group = volcano.POD_GROUP(
+        name, probing.run.targets.of(VolcanoTarget).namespace, spec={"minMember": 1, "queue": name}
+    )
 
     async def attempt() -> Judgement:
         return judge_webhook(await probing.dry_run(volcano.POD_GROUP, group))
@@ -143,31 +155,31 @@ async def _check_webhook(probing: Probing) -> Outcome:
 
 
 async def _start_gang(
-    probing: Probing, role: str, pod: Mapping[str, Any], size: int, judge: Callable[[PodsView, Manifest], Judgement]
+    probing: Probing, role: str, pod: Mapping[str, Any], size: int, judge: Callable[[PodsView, PodGroup], Judgement]
 ) -> Callable[[], Judgement]:
-    """Gives the judge of the whole probe, which asks `judge` once the pods and their PodGroup are there."""
-    run = probing.run
-    groups = await probing.watch(volcano.POD_GROUP, run.targets.volcano)
-    queues = await probing.watch(volcano.QUEUE)
+    """Start a gang, and give the judge of the whole probe. It asks `judge` once the pods and PodGroup are there."""
+    run, target = probing.run, probing.run.targets.of(VolcanoTarget)
+    groups = await probing.watch(PodGroup, target.namespace)
+    queues = await probing.watch(Queue)
     manifest = probe_job(
         run,
         role,
-        run.targets.volcano,
+        target.namespace,
         {**pod, "schedulerName": volcano.SCHEDULER_NAME},
         size=size,
         # The PodGroup is left to Volcano's controller, as it is for users' Jobs.
         annotations={volcano.GANG_SIZE_ANNOTATION: str(size)},
-        pod_annotations={volcano.QUEUE_ANNOTATION: run.targets.queue},
+        pod_annotations={volcano.QUEUE_ANNOTATION: target.queue},
     )
     job = await start_job(probing, manifest)
-    viewer = job.viewer(probing)
 
     def judge_all() -> Judgement:
-        view, ours = viewer(), owned_by(groups.seen, [job.created])
+        view, ours = job.view(probing), owned_by(groups.seen, [job.created])
         return in_turn(
             lambda: judge_scheduler_name(view, volcano.SCHEDULER_NAME),
             lambda: judge_made(view),
-            lambda: judge_group(ours, queues.named(run.targets.queue), run.targets.queue, size),
+            lambda: judge_open(target.queue, queues.named(target.queue)),
+            lambda: judge_group(ours, size),
             lambda: judge(view, ours[0]),
         )
 
@@ -175,7 +187,7 @@ async def _start_gang(
 
 
 async def _check_gang_runs(probing: Probing) -> Outcome:
-    def judge(view: PodsView, _: Manifest) -> Judgement:
+    def judge(view: PodsView, _: PodGroup) -> Judgement:
         name = volcano.SCHEDULER_NAME
         return in_turn(lambda: judge_bound(view, name), lambda: judge_ran(view, probing.run.proof, name))
 
@@ -202,8 +214,8 @@ async def _check_limit_held(probing: Probing) -> Outcome:
 
 
 async def _check_team(team: Team, probing: Probing) -> Outcome:
-    queues = await probing.watch(volcano.QUEUE)
-    planned = next(queue for queue in probing.run.plan.objects(volcano.QUEUE) if name_of(queue) == team.name)
+    queues = await probing.watch(Queue)
+    planned = next(queue for queue in map(Queue, probing.run.plan.objects(volcano.QUEUE)) if queue.name == team.name)
     return await probing.wait_for(lambda: judge_team(team, planned, queues.named(team.name)))
 
 

@@ -1,1 +1,21 @@
-"""yunikorn"""
+"""What validation knows of YuniKorn."""
+
+from validation.systems.protocol import System, no_probes
+from validation.systems.protocol.drift import DriftExtras, FieldRules
+from validation.systems.protocol.jobs import RefusalWords
+from validation.systems.protocol.removal import ONLY_OBJECTS
+from validation.systems.yunikorn import audit, probes
+from validation.systems.yunikorn.drift import find_strays
+from validation.systems.yunikorn.jobs import YuniKornScheduler
+
+SYSTEM = System(
+    probes=probes.probes,
+    accelerator_probes=no_probes,
+    discover=audit.discover,
+    job_kinds=(),
+    refusal_words=RefusalWords(over_limit=("does not fit in queue", "cannot fit application")),
+    scheduler=YuniKornScheduler(),
+    queue=None,
+    drift=DriftExtras(queues=(), strays=find_strays, fields=FieldRules(), is_common=False),
+    removal=ONLY_OBJECTS,
+)

@@ -1,80 +1,89 @@
-"""YuniKorn reserves room for a gang before it binds it, and keeps a queue within its limit."""
+"""Check that YuniKorn reserves room for a gang before it binds it, and keeps a queue within its limit."""
 
 import base64
 import json
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from charts import probe_pods, yunikorn
 from charts.plan import Plan
 from charts.quotas import Quota, team_quotas
-from clouds.kube.objects import dig, name_of, words_of
+from clouds.kube.objects import dig
 from fleet.model import Team
 from fleet.shared.errors import UsageError
 from fleet.shared.kinds import CONFIG_MAP, Manifest
 from fleet.shared.reading.files import parse_yaml
 from fleet.shared.reading.limits import unpack
 from fleet.systems import YUNIKORN
+from validation.engine.fixes import REDEPLOY, with_config
 from validation.engine.probing import Probe, Probing
-from validation.engine.refusals import REDEPLOY
-from validation.engine.waiting import JOB_BOUND, Judgement, at_once, silence, stated
+from validation.engine.waiting import JOB_BOUND, Judgement, at_once, in_turn, silence, stated
 from validation.probes.jobs import nonce_pod, pod_labels, probe_job, probe_name, start_job
 from validation.probes.limits import OVER_QUOTA_WORDS, difference
 from validation.probes.pods import (
     PodsView,
-    in_turn,
     judge_bound,
     judge_made,
     judge_placed,
     judge_ran,
     judge_scheduler_name,
-    node_of,
 )
-from validation.result import Outcome, failed, passed, unproven
+from validation.result import Fix, Outcome, failed, passed, unproven
 
 _GANG_RUNS = "yunikorn.gang-runs"
 _LIMIT_HELD = "yunikorn.limit-held"
 _GANG = 2
 _NAME = yunikorn.SCHEDULER_NAME
-_RESTORE = f"Delete any ConfigMap {yunikorn.OVERRIDE_CONFIG_MAP}, and check helm.yunikorn.config. {REDEPLOY}"
+_RESTORE = Fix.join(
+    with_config(f"Delete any ConfigMap {yunikorn.OVERRIDE_CONFIG_MAP}, and check helm.yunikorn.config. "), REDEPLOY
+)
+
+
+@dataclass(frozen=True)
+class YuniKornTarget:
+    namespace: str = yunikorn.PROBE_NAMESPACE
+    # The queue under which the namespace has its own.
+    parent: str = "root"
 
 
 def judge_no_fallback(view: PodsView) -> Judgement:
-    """YuniKorn binds a gang as single pods when it cannot make its placeholders."""
+    """Fail if YuniKorn binds the gang as single pods, as it does when it cannot make its placeholders."""
     for event in view.events_of(view.all_pods):
-        if event.get("action") in ("GangSchedulingFailed", "PlaceholderCreateFailed"):
-            cause = f"YuniKorn gave up gang scheduling ({event['action']}): {event.get('message')}"
+        if event.action in ("GangSchedulingFailed", "PlaceholderCreateFailed"):
+            cause = f"YuniKorn gave up gang scheduling ({event.action}): {event.message}"
             return at_once(failed(cause, "Check that the namespace admits YuniKorn's placeholder pods."), JOB_BOUND)
     return passed()
 
 
 def judge_reserved(view: PodsView) -> Judgement:
     for event in view.events_of(view.all_pods):
-        if event.get("action") == "GangReservationComplete":
-            return passed(f"the gang was reserved first: {event.get('message')}")
+        if event.action == "GangReservationComplete":
+            return passed(f"the gang was reserved first: {event.message}")
     cause = "the pods were bound, but no event says that YuniKorn reserved the gang"
     return silence("the gang's reservation", failed(cause, "Check that service.disableGangScheduling is not set."))
 
 
 def judge_limit(view: PodsView, queue: str) -> Judgement:
-    if bound := [pod for pod in view.all_pods if node_of(pod)]:
+    """Pass once YuniKorn says that the over-quota pod does not fit in this queue."""
+    if bound := view.ever_bound:
         cause = f"over-quota work was bound: {OVER_QUOTA_WORDS}"
-        return failed(cause, _RESTORE, f"pod {name_of(bound[0])} is on {node_of(bound[0])}")
+        return failed(cause, _RESTORE, f"pod {bound[0].name} is on {bound[0].node}")
     for event in view.events_of(view.pods):
-        if "does not fit in queue" in event.get("message", "") and f"'{queue}'" in event["message"]:
-            return passed(f"the over-quota pod is not bound: {event['message']}")
-    said = [words_of(event) for event in view.events_of(view.pods)]
-    if said and dig(view.pods[0], "status", "phase") != "Failed":
+        if "does not fit in queue" in event.message and f"'{queue}'" in event.message:
+            return passed(f"the over-quota pod is not bound: {event.message}")
+    said = [event.words for event in view.events_of(view.pods)]
+    if said and view.pods[0].phase != "Failed":
         cause = f"the over-quota pod is not bound, but YuniKorn does not name the limit of {queue}: {said[-1]}"
         return silence("YuniKorn to refuse the pod", unproven(cause, _RESTORE))
     return judge_placed(view, _NAME)
 
 
 def queues_text(config_map: Manifest | None) -> str | None:
-    """As YuniKorn reads it: a compressed configuration wins over the plain one, unless it cannot be unpacked."""
+    """Read the queue configuration as YuniKorn does: a compressed one wins, unless it cannot be unpacked."""
     key = f"{yunikorn.QUEUES_KEY}.gz"
     for name, packed in (dig(config_map, "binaryData") or {}).items():
         if name.lower() == key:
@@ -126,11 +135,12 @@ async def _check_gang_runs(probing: Probing) -> Outcome:
         "yunikorn.apache.org/schedulingPolicyParameters": "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=120",
     }
     app = {yunikorn.APP_ID: probe_name(run, role)}
-    job = probe_job(run, role, run.targets.yunikorn, pod, size=_GANG, extra_pod_labels=app, pod_annotations=annotations)
-    viewer = (await start_job(probing, job)).viewer(probing)
+    namespace = run.targets.of(YuniKornTarget).namespace
+    manifest = probe_job(run, role, namespace, pod, size=_GANG, extra_pod_labels=app, pod_annotations=annotations)
+    job = await start_job(probing, manifest)
 
     def judge() -> Judgement:
-        view = viewer()
+        view = job.view(probing)
         return in_turn(
             lambda: judge_no_fallback(view),
             lambda: judge_bound(view, _NAME),
@@ -143,13 +153,14 @@ async def _check_gang_runs(probing: Probing) -> Outcome:
 
 async def _check_limit_held(probing: Probing) -> Outcome:
     run, role = probing.run, "yunikorn-over"
-    queue = f"{run.targets.yunikorn_parent}.{run.targets.yunikorn}"
+    target = run.targets.of(YuniKornTarget)
+    queue = f"{target.parent}.{target.namespace}"
     pod = {**nonce_pod(run, probe_pods.OVER_QUOTA), "schedulerName": _NAME}
-    job = probe_job(run, role, run.targets.yunikorn, pod, extra_pod_labels={yunikorn.APP_ID: probe_name(run, role)})
-    viewer = (await start_job(probing, job)).viewer(probing)
+    manifest = probe_job(run, role, target.namespace, pod, extra_pod_labels={yunikorn.APP_ID: probe_name(run, role)})
+    job = await start_job(probing, manifest)
 
     def judge() -> Judgement:
-        view = viewer()
+        view = job.view(probing)
         return in_turn(
             lambda: judge_scheduler_name(view, _NAME), lambda: judge_made(view), lambda: judge_limit(view, queue)
         )

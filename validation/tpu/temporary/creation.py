@@ -7,7 +7,7 @@ from clouds.errors import Unreachable
 from clouds.gcp.node_pools import Busy, NoAnswer, NodePools, Progress
 from fleet.model import NodeGroup, Pool
 from validation.engine.probing import Concluded, Probing
-from validation.engine.waiting import Judgement, Timeout, Waiting
+from validation.engine.waiting import Judgement, Timeout, Waiting, is_pass
 from validation.result import Outcome, failed, passed, unproven
 from validation.tpu.hosts import watch_hosts
 from validation.tpu.temporary.order import Order
@@ -39,7 +39,7 @@ class Creation:
         self.unanswered: list[str] = []
 
     async def check(self, first: Sequence[str], probing: Probing) -> Outcome:
-        """Nothing is paid for unless the checks in `first` have passed."""
+        """Create the pools and wait for their hosts. Nothing is paid for unless the checks in `first` have passed."""
         for check_id in first:
             await probing.after(check_id)
         pool = self._order.pool
@@ -57,7 +57,9 @@ class Creation:
             except (Busy, NoAnswer) as error:
                 return Waiting("the GKE API", Timeout.STARTING, unproven(error.cause, error.fix))
             # One pool that failed is reason enough to stop paying for the others.
-            open_or_bad = sorted((state for state in states if state != passed()), key=lambda s: isinstance(s, Waiting))
+            open_or_bad = sorted(
+                (state for state in states if not is_pass(state)), key=lambda s: isinstance(s, Waiting)
+            )
             return next(iter(open_or_bad), passed())
 
         if (outcome := await probing.poll(attempt)).verdict.is_bad:

@@ -15,14 +15,14 @@ DELETED = "tpu.pools-deleted"
 EXPIRED = "tpu.pools-expired"
 
 _ATTEMPTS = 3
-_PATIENCE_SECONDS = 120
+_NO_ANSWER_SECONDS = 120
 # How long a create that got no answer may still take effect.
 _LATE_SECONDS = 60
 _PAUSE_SECONDS = (0.25, 10.0)
 
 
 class _Deletion:
-    """Of one node pool."""
+    """The deletion of one node pool."""
 
     def __init__(self, gke: NodePools, name: str, *, may_come: bool) -> None:
         self._gke = gke
@@ -32,10 +32,10 @@ class _Deletion:
         self._may_come_until = time.monotonic() + _LATE_SECONDS if may_come else 0
 
     async def finish(self) -> str | None:
-        """None once the pool is seen to be gone. Otherwise, why it is not."""
+        """Delete the pool. Returns None once it is seen to be gone, or else why it is not."""
         began = answered = time.monotonic()
         pause, said = _PAUSE_SECONDS[0], "GKE has not finished deleting it"
-        while time.monotonic() - began < DELETE_SECONDS and time.monotonic() - answered < _PATIENCE_SECONDS:
+        while time.monotonic() - began < DELETE_SECONDS and time.monotonic() - answered < _NO_ANSWER_SECONDS:
             try:
                 if await asyncio.to_thread(self._advance):
                     return None
@@ -70,7 +70,7 @@ class _Deletion:
 
 
 async def delete_pools(cluster: Cluster, names: Sequence[str], unanswered: Collection[str] = ()) -> Outcome:
-    """A pass has a line of evidence for each pool."""
+    """Delete these pools. A pass has a line of evidence for each."""
 
     async def delete(name: str) -> str | None:
         try:

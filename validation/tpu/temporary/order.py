@@ -43,7 +43,7 @@ def check_owner(owner: str | None) -> None:
 
 
 def temporary_pool(cluster: Cluster, run_id: str) -> Pool:
-    """Raises UsageError if this cluster cannot have one."""
+    """The pool that a run would create. Raises UsageError if this cluster cannot have one."""
     settings = cluster.settings.validation.tpu.temporary_pools
     if cluster.cloud != Cloud.GCP:
         raise UsageError(f"Temporary pools need a cluster of gcp.regions, and {cluster.name} is not one.")
@@ -64,14 +64,14 @@ def temporary_pool(cluster: Cluster, run_id: str) -> Pool:
 
 
 def order_for(cluster: Cluster, run_id: str, owner: str | None, now: float) -> Order:
-    """The pools expire only when their run, even if it needed all its time, has deleted them."""
+    """A run's pools with their labels. They expire only after the run, even a slow one, should have deleted them."""
     expiry = int(now + 60 * cluster.settings.validation.tpu.timeout_minutes + DELETE_SECONDS)
     labels = {**cluster.settings.tags, OWNER_LABEL: owner or run_id, EXPIRY_LABEL: str(expiry)}
     return Order(temporary_pool(cluster, run_id), labels)
 
 
 def mark_of(name: str, labels: Mapping[str, str]) -> Mark | None:
-    """None unless this node pool is a temporary one."""
+    """Read a temporary pool's owner and expiry from its labels. None for any other pool."""
     expiry = labels.get(EXPIRY_LABEL, "")
     is_ours = name.startswith(names.CLOUD_PREFIX + _PREFIX) and OWNER_LABEL in labels and expiry.isdecimal()
     return Mark(labels[OWNER_LABEL], int(expiry)) if is_ours else None

@@ -11,14 +11,14 @@ from charts.record import Record
 from clouds.kube.client import Kube
 from fleet.model import Cluster
 from fleet.resolver.resolve import with_deployed
-from validation.deployed import read_record
+from validation.deployed import RECORD, read_record
 from validation.engine.probing import Concluded, Probe, Probing
+from validation.engine.runner import asked_for, perform_run
 from validation.engine.state import Run
 from validation.engine.waiting import JOB_RAN
 from validation.options import Listener, Options
 from validation.probes.cluster import foundation
 from validation.result import Check, ClusterReport, Outcome, Verdict, failed
-from validation.run import RECORD, asked_for, probe
 from validation.systems.jobset.probes import check_jobset, jobset_check_id
 from validation.tpu import pool_probes
 from validation.tpu.temporary.creation import Creation
@@ -32,7 +32,7 @@ _PURPOSE = ("tpu.ready-temporary", "tpu.states-temporary")
 
 
 async def _without_skipping(probe: Probe, probing: Probing) -> Outcome:
-    """That the pools came and went must not pass a run that put nothing on them."""
+    """Run a check, and call a skip unproven. That the pools came and went must not pass a run that never used them."""
     try:
         outcome = await probe.perform(probing)
     except Concluded as concluded:
@@ -74,7 +74,9 @@ async def validate_on_temporary_pools(
     creation = Creation(order)
     probes = _probes(run.cluster, order, creation)
     # A cluster without TPU pools of its own has no namespace for their probes.
-    run.targets = replace(run.targets, tpu=run.targets.plain, turns=run.targets.plain, arrange=lambda _: probes)
+    run.targets = replace(
+        run.targets, tpu_namespace=run.targets.plain_namespace, lock_namespace=run.targets.plain_namespace
+    )
 
     async def delete() -> list[Check]:
         if not creation.requested:
@@ -90,7 +92,7 @@ async def validate_on_temporary_pools(
         return [check]
 
     try:
-        checks = await probe(run)
+        checks = await perform_run(run, probes)
     finally:
         deleted = await asyncio.shield(delete())
     not_covered = record.twin.not_covered if record.twin else ()

@@ -4,26 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from charts import yunikorn
-from clouds.kube.objects import condition, dig, name_of, owners_of, uid_of
+from clouds.kube.views import Pod
 from fleet.model import Pool
 from fleet.settings.pools import Capacity
 from fleet.settings.validation import ValidationSettings
-from fleet.shared.kinds import Manifest
 from validation.probes.neighbours import waits_for
-from validation.probes.pods import node_of
 from validation.result import Outcome, skipped, unproven
-from validation.systems.volcano.probes import is_untried
+from validation.systems.catalog import SCHEDULERS
 from validation.tpu.hosts import Slices
 
 
 @dataclass(frozen=True)
 class Usage:
-    """A pool as it was when the probe's turn came."""
+    """A pool as it was when the probe got its lock."""
 
     slices: Slices
     # The pods of others that hold its chips.
-    holders: Sequence[Manifest]
+    holders: Sequence[Pod]
     # The slices that those are on.
     busy: frozenset[str]
     # How many jobs have no node yet and could get one here. A slice is left for each.
@@ -32,10 +29,10 @@ class Usage:
     queued_seconds: float = 0
 
     @classmethod
-    def of(cls, pool: Pool, slices: Slices, users: Sequence[Manifest]) -> "Usage":
-        holders = [pod for pod in users if node_of(pod)]
-        held = set(map(node_of, holders))
-        busy = frozenset(name for name, hosts in slices.items() if not held.isdisjoint(map(name_of, hosts)))
+    def of(cls, pool: Pool, slices: Slices, users: Sequence[Pod]) -> "Usage":
+        holders = [pod for pod in users if pod.node]
+        held = {pod.node for pod in holders}
+        busy = frozenset(name for name, hosts in slices.items() if any(host.name in held for host in hosts))
         waiting = [pod for pod in users if waits_for(pod, pool, slices)]
         jobs = set(map(_job_of, waiting)) - set(map(_job_of, holders))
         lacking_nodes = [pod for pod in waiting if not _waits_for_quota(pod, slices)]
@@ -51,7 +48,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Claim:
+class Allocation:
     """The slices of a pool that the probe is to use."""
 
     pool: Pool
@@ -65,7 +62,9 @@ class Claim:
         return self.waking > 0 and self.pool.settings.capacity == Capacity.QUEUED
 
 
-def claim_slices(pool: Pool, usage: Usage, settings: ValidationSettings, most: int | None = None) -> Claim | Outcome:
+def allocate_slices(
+    pool: Pool, usage: Usage, settings: ValidationSettings, most: int | None = None
+) -> Allocation | Outcome:
     asleep = max(len(pool.groups) - len(usage.slices), 0) if pool.name in settings.wake_pools else 0
     free = max(len(usage.slices) - usage.taken, 0)
     replicas = len(usage.slices) + asleep - usage.taken
@@ -74,7 +73,7 @@ def claim_slices(pool: Pool, usage: Usage, settings: ValidationSettings, most: i
         replicas = free or min(replicas, 1)
     replicas = min(replicas, most or replicas)
     if replicas > 0:
-        return Claim(pool, usage, replicas, max(replicas - free, 0))
+        return Allocation(pool, usage, replicas, max(replicas - free, 0))
     if not usage.busy and usage.queued_seconds > settings.capacity_timeout_seconds:
         cause = f"work has waited {usage.queued_seconds / 60:.0f} minutes for pool {pool.name}, and none runs there"
         return unproven(cause, "See why those pods are Pending: the pool may be unable to get its nodes.")
@@ -85,12 +84,12 @@ def claim_slices(pool: Pool, usage: Usage, settings: ValidationSettings, most: i
     return not_probed(f"pool {pool.name} is scaled to zero and is not in validation.wake_pools", fix, settings)
 
 
-def lost_slice(claim: Claim, now: Usage) -> str | None:
-    """How the probe has lost a slice since it made its claim."""
-    pool = claim.pool
-    if now.busy - claim.usage.busy:
+def lost_slice(allocation: Allocation, now: Usage) -> str | None:
+    """Say how the probe has lost a slice since it was allocated, if it has."""
+    pool = allocation.pool
+    if now.busy - allocation.usage.busy:
         return f"training took a slice of pool {pool.name} first, and a probe never disturbs training"
-    if claim.usage.idle - now.idle and len(now.slices) >= pool.settings.min_slices:
+    if allocation.usage.idle - now.idle and len(now.slices) >= pool.settings.min_slices:
         return f"an idle slice of pool {pool.name} was scaled down just as the probe came"
     return None
 
@@ -101,17 +100,13 @@ def not_probed(cause: str, fix: str, settings: ValidationSettings) -> Outcome:
     return skipped(cause, fix)
 
 
-def _waits_for_quota(pod: Manifest, slices: Slices) -> bool:
-    """YuniKorn says nothing of such a pod. Volcano tries it on no node, as it also does where there is none."""
-    if dig(pod, "spec", "schedulerName") == yunikorn.SCHEDULER_NAME:
-        return not condition(pod, "PodScheduled", "False")
-    return bool(slices) and is_untried(pod)
+def _waits_for_quota(pod: Pod, slices: Slices) -> bool:
+    return any(scheduler.waits_for_quota(pod, pool_has_nodes=bool(slices)) for scheduler in SCHEDULERS.values())
 
 
-def _age(pod: Manifest) -> float:
-    created = dig(pod, "metadata", "creationTimestamp")
-    return (datetime.now(UTC) - datetime.fromisoformat(created)).total_seconds() if created else 0
+def _age(pod: Pod) -> float:
+    return (datetime.now(UTC) - pod.created_at).total_seconds()
 
 
-def _job_of(pod: Manifest) -> str:
-    return min(owners_of(pod), default=uid_of(pod))
+def _job_of(pod: Pod) -> str:
+    return min(pod.owner_uids, default=pod.uid)

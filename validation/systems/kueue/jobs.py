@@ -1,0 +1,92 @@
+"""Follow users' jobs and TPU slices through Kueue."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from charts.kueue import api
+from charts.kueue.queues import slice_queue
+from clouds.kube.views import Resource, owned_by
+from fleet import names
+from fleet.model import Pool, Team
+from fleet.systems import KUEUE
+from validation.engine.fixes import REDEPLOY
+from validation.engine.probing import Probing
+from validation.engine.state import Run
+from validation.engine.waiting import Judgement, in_turn, silence
+from validation.result import failed, passed
+from validation.systems.kueue.probes import ADMITS, KueueTarget, judge_admitted, judge_resumed, judge_suspended
+from validation.systems.kueue.views import ClusterQueue, ResourceFlavor, Workload
+
+_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+
+
+@dataclass(frozen=True)
+class KueueAdmission:
+    created: Resource
+    # All that the job ever had.
+    workloads: Sequence[Workload]
+    holds_quota: bool
+
+    @property
+    def refusal(self) -> str | None:
+        return next((f"Kueue: {each.refusal.words}" for each in self.workloads if each.refusal), None)
+
+    def judge_queued(self) -> Judgement:
+        return judge_suspended(self.created, self.workloads)
+
+    def judge_admitted(self) -> Judgement:
+        if not (queues := [each.cluster_queue for each in self.workloads if each.cluster_queue]):
+            cause = "the job's pods were placed, although Kueue has not admitted it"
+            return silence("Kueue's admission", failed(cause, "Find what resumes suspended jobs."))
+        return passed(*(f"Kueue admitted it to ClusterQueue {queue}" for queue in queues))
+
+
+def judge_flavor(workload: Workload, flavor: ResourceFlavor | None, pool: Pool) -> Judgement:
+    """Pass if the slice's chips were counted against the pool's flavor, which the teams' queues use too."""
+    wanted, given = api.flavor_name(pool.name), workload.flavor_of(names.TPU_RESOURCE)
+    if given != wanted:
+        return failed(f"Kueue gave the slice's chips the flavor {given or 'of no pool'}, not {wanted}", REDEPLOY)
+    # The probe's pods select the pool themselves. A team's pods may rely on the flavor.
+    labels = flavor.node_labels if flavor else {}
+    if lacking := [f"{key}={value}" for key, value in pool.selector.items() if labels.get(key) != value]:
+        return failed(f"flavor {wanted} does not lead to pool {pool.name}: it lacks the label {lacking[0]}", REDEPLOY)
+    return passed(f"its chips were counted against flavor {wanted}, which selects pool {pool.name}")
+
+
+class KueueQueue:
+    health_check = ADMITS
+    slice_check = "flavor"
+
+    async def watch(self, probing: Probing, namespace: str) -> Callable[[Resource], KueueAdmission]:
+        workloads = await probing.watch(Workload, namespace)
+        return lambda job: KueueAdmission(job, owned_by(workloads.seen, [job]), bool(owned_by(workloads.live, [job])))
+
+    async def could_preempt(self, run: Run, team: Team) -> bool:
+        if not any(other.borrow for other in run.cluster.teams_of(KUEUE) if other != team):
+            return False
+        others = await run.kube.list(api.CLUSTER_QUEUE, fields=f"metadata.name!={team.name}")
+        return any(ClusterQueue(queue).is_borrowing for queue in others)
+
+    def isolate(self, marks: Mapping[str, str], suffix: str) -> Mapping[str, str]:
+        return {key: value for key, value in marks.items() if key != _PRIORITY_LABEL}
+
+    def slice_namespace(self, run: Run) -> str:
+        return run.targets.of(KueueTarget).namespace
+
+    def slice_labels(self, pool: Pool) -> Mapping[str, str]:
+        return {api.QUEUE_LABEL: slice_queue(pool.name)}
+
+    async def watch_slice(self, probing: Probing, pool: Pool) -> Callable[[Resource, Resource], Judgement]:
+        workloads = await probing.watch(Workload, self.slice_namespace(probing.run))
+        flavors = await probing.watch(ResourceFlavor)
+
+        def judge(created: Resource, live: Resource) -> Judgement:
+            made = owned_by(workloads.live, [created])
+            return in_turn(
+                lambda: judge_suspended(created, made),
+                lambda: judge_admitted(made[0], slice_queue(pool.name)),
+                lambda: judge_flavor(made[0], flavors.named(api.flavor_name(pool.name)), pool),
+                lambda: judge_resumed(live),
+            )
+
+        return judge

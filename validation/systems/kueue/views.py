@@ -1,0 +1,101 @@
+"""Typed views of Kueue's objects."""
+
+from collections.abc import Mapping
+
+from charts.kueue import api
+from clouds.kube.objects import dig
+from clouds.kube.selectors import matches
+from clouds.kube.views import Resource, Statement
+
+
+class Workload(Resource):
+    KIND = api.WORKLOAD
+
+    @property
+    def cluster_queue(self) -> str:
+        """The ClusterQueue that has reserved quota for it, if one has."""
+        return self.text("status", "admission", "clusterQueue")
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.condition("Admitted") is not None
+
+    @property
+    def has_quota(self) -> bool:
+        return self.condition("QuotaReserved") is not None
+
+    @property
+    def refusal(self) -> Statement | None:
+        return self.condition("QuotaReserved", "False")
+
+    def flavor_of(self, resource: str) -> str | None:
+        """The flavor that its first set of pods was given for a resource."""
+        assignments = self.field("status", "admission", "podSetAssignments") or [{}]
+        flavor: str | None = dig(assignments[0], "flavors", resource)
+        return flavor
+
+
+class Queue(Resource):
+    """What a LocalQueue and a ClusterQueue have in common."""
+
+    @property
+    def stop_policy(self) -> str | None:
+        policy = self.text("spec", "stopPolicy")
+        return None if policy in ("", "None") else policy
+
+    @property
+    def is_active(self) -> bool:
+        return self.condition("Active") is not None
+
+    @property
+    def why_inactive(self) -> Statement | None:
+        return self.condition("Active", "False")
+
+
+class LocalQueue(Queue):
+    KIND = api.LOCAL_QUEUE
+
+    @property
+    def cluster_queue(self) -> str | None:
+        return self.text("spec", "clusterQueue") or None
+
+
+class ClusterQueue(Queue):
+    KIND = api.CLUSTER_QUEUE
+
+    @property
+    def cohort(self) -> str | None:
+        return self.text("spec", "cohortName") or None
+
+    @property
+    def is_borrowing(self) -> bool:
+        reserved = (each for flavor in self.field("status", "flavorsReservation") or () for each in flavor["resources"])
+        return any(str(each.get("borrowed", 0)) != "0" for each in reserved)
+
+    def selects(self, namespace_labels: Mapping[str, str]) -> bool:
+        """Whether it takes work from a namespace. For Kueue, a selector that is left out selects nothing."""
+        selector = self.field("spec", "namespaceSelector")
+        return selector is not None and matches([selector], namespace_labels)
+
+    def quotas(self, which: str = "nominalQuota") -> dict[tuple[str, str], str]:
+        """One kind of limit, by flavor and resource."""
+        return {
+            (flavor["name"], resource["name"]): resource[which]
+            for group in self.field("spec", "resourceGroups") or ()
+            for flavor in group["flavors"]
+            for resource in flavor["resources"]
+            if which in resource
+        }
+
+
+class ResourceFlavor(Resource):
+    KIND = api.RESOURCE_FLAVOR
+
+    @property
+    def node_labels(self) -> Mapping[str, str]:
+        return self.field("spec", "nodeLabels") or {}
+
+    @property
+    def placement(self) -> dict[str, object]:
+        """The fields that lead its pods to some nodes. One that is empty is None."""
+        return {name: self.field("spec", name) or None for name in ("nodeLabels", "tolerations", "nodeTaints")}

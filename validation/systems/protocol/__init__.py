@@ -1,0 +1,38 @@
+"""What validation asks of a system. Each system's folder defines one `SYSTEM`."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from charts.plan import Plan
+from clouds.kube.client import Kube
+from validation.engine.probing import Probe
+from validation.systems.protocol.audit import Installation
+from validation.systems.protocol.drift import DriftExtras
+from validation.systems.protocol.jobs import JobKind, JobQueue, PodScheduler, RefusalWords
+from validation.systems.protocol.removal import RemovalRisks
+from validation.systems.protocol.survey import Survey
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    """No member has a default, so that mypy lists what a new system lacks."""
+
+    # Its checks: evidence that it works, a negative control, and a check for each of its teams.
+    probes: Callable[[Plan], Iterable[Probe]]
+    # Checks that use accelerators. They come after those of the pools, and say themselves when the system is off.
+    accelerator_probes: Callable[[Plan], Iterable[Probe]]
+    # Reads what a cluster without a config has of the system. None if an audit does not look for it.
+    discover: Callable[[Kube, Survey], Awaitable[Installation]] | None
+    # Its kinds that users can list as their own probes.
+    job_kinds: tuple[JobKind, ...]
+    refusal_words: RefusalWords
+    # If it binds pods.
+    scheduler: PodScheduler | None
+    # If it holds whole jobs back until they have quota.
+    queue: JobQueue | None
+    drift: DriftExtras
+    removal: RemovalRisks
+
+
+def no_probes(_: Plan) -> Iterator[Probe]:
+    return iter(())

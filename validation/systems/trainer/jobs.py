@@ -1,0 +1,44 @@
+"""A user's TrainJob as a probe."""
+
+from collections.abc import Sequence
+
+from charts import jobset
+from charts.trainer.runtimes import CLUSTER_RUNTIME, NODE, RUNTIME, TRAIN_JOB
+from clouds.kube.client import Kube, path_of
+from clouds.kube.objects import dig
+from fleet.shared.kinds import Manifest
+from validation.systems.jobset.views import JobSet
+from validation.systems.protocol.jobs import JobKind, ending_by_condition
+
+
+class TrainingRuntime:
+    async def read(self, kube: Kube, namespace: str, job: Manifest) -> Manifest:
+        reference = job["spec"]["runtimeRef"]
+        kind = RUNTIME if reference.get("kind") == RUNTIME.kind else CLUSTER_RUNTIME
+        return await kube.request("GET", path_of(kind, namespace, reference["name"]))
+
+    def pod_specs(self, job: Manifest, runtime: Manifest) -> list[list[Manifest]]:
+        patches = [dig(each, "trainingRuntimeSpec", "template") for each in job["spec"].get("runtimePatches") or ()]
+        patched = [each for patch in patches for each in dig(patch, "spec", "replicatedJobs") or ()]
+
+        def parts(replicated: Manifest) -> list[Manifest]:
+            layers = [replicated, *(each for each in patched if each.get("name") == replicated["name"])]
+            specs = [dig(each, "template", "spec", "template", "spec") or {} for each in layers]
+            per_node = dig(job, "spec", "trainer", "resourcesPerNode") if replicated["name"] == NODE else None
+            return [*specs, {"containers": [{"resources": per_node}]}]
+
+        return list(map(parts, dig(runtime, "spec", "template", "spec", "replicatedJobs") or ()))
+
+    def set_command(self, spec: Manifest, command: Sequence[str]) -> None:
+        spec["trainer"] = {**(spec.get("trainer") or {}), "command": list(command)}
+
+
+JOB_KIND = JobKind(
+    kind=TRAIN_JOB,
+    pod_label=jobset.NAME_LABEL,
+    child=jobset.JOBSET,
+    first_pods=lambda child: JobSet(child.raw).first_pods,
+    adapt=None,
+    ending=ending_by_condition,
+    runtime=TrainingRuntime(),
+)

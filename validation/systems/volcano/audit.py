@@ -1,0 +1,39 @@
+"""Give the probes a namespace and a Queue in somebody else's Volcano."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from charts import volcano
+from clouds.kube.client import Kube
+from clouds.kube.views import Resource
+from validation.engine.probing import Probing
+from validation.probes.leftovers import Place
+from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.survey import Survey
+from validation.systems.volcano.probes import VolcanoTarget, judge_open
+from validation.systems.volcano.views import Queue
+
+
+@dataclass(frozen=True)
+class VolcanoInstallation:
+    signs: Sequence[str]
+    api = volcano.POD_GROUP
+    places = (Place(volcano.QUEUE),)
+
+    def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption:
+        return Exemption()
+
+    def set_up(self, workspace: Workspace) -> Setup:
+        target = VolcanoTarget(workspace.name("volcano"), workspace.name())
+        objects = [workspace.namespace(target.namespace), volcano.probe_queue(target.queue)]
+        return Setup(objects, [volcano.QUEUE], target=target, wait_until_ready=_wait_until_open)
+
+
+async def discover(_: Kube, survey: Survey) -> VolcanoInstallation:
+    return VolcanoInstallation(survey.signs_of(volcano.POD_GROUP, "vc-scheduler"))
+
+
+async def _wait_until_open(probing: Probing, item: Resource) -> None:
+    if volcano.QUEUE.describes(item.raw):
+        queues = await probing.watch(Queue, None, probing.run.own_objects)
+        await probing.require(lambda: judge_open(item.name, queues.latest(item) or Queue(item.raw)))

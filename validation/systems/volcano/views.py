@@ -1,0 +1,44 @@
+"""Typed views of Volcano's objects."""
+
+from collections.abc import Mapping
+
+from charts import volcano
+from clouds.kube.views import Resource
+
+
+class PodGroup(Resource):
+    KIND = volcano.POD_GROUP
+
+    @property
+    def min_member(self) -> int | None:
+        members: int | None = self.field("spec", "minMember")
+        return members
+
+    @property
+    def phase(self) -> str:
+        return self.text("status", "phase")
+
+
+class Queue(Resource):
+    KIND = volcano.QUEUE
+
+    @property
+    def state(self) -> str:
+        return self.text("status", "state")
+
+    @property
+    def capability(self) -> Mapping[str, str]:
+        return self.field("spec", "capability") or {}
+
+
+class VolcanoJob(Resource):
+    KIND = volcano.VOLCANO_JOB
+
+    @property
+    def phase(self) -> str:
+        return self.text("status", "state", "phase")
+
+    @property
+    def first_pods(self) -> int:
+        """How many pods it has at its start, before any task that waits for another."""
+        return sum(task.get("replicas", 0) for task in self.field("spec", "tasks") if not task.get("dependsOn"))
