@@ -7,7 +7,7 @@ from fleet.shared.merge import merged
 
 
 def config_text(ours: Mapping[str, Any], custom: Mapping[str, Any]) -> str:
-    """The config's settings are merged as data, since a string of their own would drop ours."""
+    """Return Muster's configuration as YAML, with the user's merged in as data. A string would replace all of it."""
     import yaml
 
     return yaml.dump(merged(ours, custom), Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)

@@ -25,6 +25,6 @@ class Image:
 
 
 def image(cluster: Cluster, repository: str, tag: str) -> Image:
-    """A mirror takes the place of the registry's host, and keeps the path."""
+    """Return the image for this cluster. `image_registry` replaces the registry's host, and keeps the path."""
     registry, _, path = repository.partition("/")
     return Image(cluster.settings.image_registry or registry, path, tag)

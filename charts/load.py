@@ -13,7 +13,10 @@ from fleet.shared.errors import Mistake
 
 
 def load_config(path: Path, overrides: object = None, *, need_charts: bool = True) -> Fleet:
-    """Without `need_charts`, `charts_dir` may still be empty, as it is before `muster charts pull`."""
+    """Load and check the config, and read its probes' files.
+
+    Without `need_charts`, `charts_dir` may still be empty, as it is before `muster charts pull`.
+    """
     return with_manifests(load_fleet(path, overrides, _with_charts_on_disk if need_charts else chart_rules))
 
 

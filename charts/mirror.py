@@ -21,12 +21,12 @@ def charts_folder(cluster: Cluster) -> Path | None:
 
 
 def versioned_folder(folder: Path, release: Release) -> Path:
-    """The version is in the name, since clusters can differ in it while an upgrade rolls."""
+    """Return the chart's folder. Its name has the version, since clusters differ in that during an upgrade."""
     return folder / f"{release.chart.name}-{release.version}"
 
 
 def mirrored(cluster: Cluster, step: _Step) -> _Step:
-    """The same step, with its chart taken from `charts_dir` if the config sets that."""
+    """Return the same step, with its chart taken from `charts_dir` if the config sets that."""
     folder = charts_folder(cluster)
     if folder is None or not isinstance(step, Release) or step.chart.repository is None:
         return step
@@ -36,7 +36,7 @@ def mirrored(cluster: Cluster, step: _Step) -> _Step:
 
 
 def chart_problem(path: Path, release: Release) -> str | None:
-    """Why this folder does not hold the release's chart. None if it does."""
+    """Say why this folder does not hold the release's chart, or return None if it does."""
     wanted = f"{release.chart.name} {release.version}"
     if not _is_folder(path):
         return f"the chart {wanted} is missing"

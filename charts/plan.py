@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 from charts import eks, own, probe_pods
-from charts.catalog import enabled_systems
+from charts.catalog import SCHEDULERS, enabled_systems
 from charts.mirror import mirrored
 from charts.own.drift_roles import drift_bindings, drift_roles
 from charts.own.policies import team_policies
@@ -12,10 +13,9 @@ from charts.own.teams import team_access, team_namespaces
 from charts.own.validator import validator_bindings, validator_roles
 from charts.record import Record, TwinFacts, record_of, to_config_map
 from charts.steps import Release, Step
-from charts.trainer.runtimes import torch_image
+from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.shared.kinds import Kind, Manifest
-from fleet.systems import TRAINER
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plan:
         return {release.name: release for release in self.releases}[name]
 
     def objects(self, kind: Kind) -> list[Manifest]:
-        """Muster's own objects of one kind."""
+        """Return Muster's own objects of one kind."""
         return [
             item
             for release in self.releases
@@ -47,8 +47,8 @@ def build_plan(cluster: Cluster, twin: TwinFacts | None = None) -> Plan:
     upstream = upstream_steps(cluster)
     releases = [step for step in upstream if isinstance(step, Release)]
     base = own.own_release(own.BASE_RELEASE, _base_objects(cluster), [probe_pods.probe_image(cluster)])
-    runtime_images = [torch_image(cluster)] if cluster.enabled(TRAINER) else []
-    queues = own.own_release(own.QUEUES_RELEASE, _queue_objects(cluster, releases), runtime_images)
+    images = [image for system in enabled_systems(cluster) for image in system.objects.images(cluster)]
+    queues = own.own_release(own.QUEUES_RELEASE, _queue_objects(cluster, releases), images)
 
     # The record goes in first, so that it also names what a deploy that failed half-way has installed.
     record = record_of(cluster, [base, *releases, queues], twin)
@@ -57,17 +57,28 @@ def build_plan(cluster: Cluster, twin: TwinFacts | None = None) -> Plan:
 
 
 def upstream_steps(cluster: Cluster) -> list[Step]:
-    """The steps between Muster's own two releases."""
-    steps = [*eks.steps(cluster), *(step for system in enabled_systems(cluster) for step in system.steps(cluster))]
-    return [mirrored(cluster, step) for step in steps]
+    """Return the steps between Muster's own two releases."""
+    steps = (step for system in enabled_systems(cluster) for step in system.steps(cluster))
+    return [mirrored(cluster, step) for step in (*_cloud_releases(cluster), *steps)]
 
 
 def outline(cluster: Cluster) -> list[Release]:
-    """The plan's releases without the values that grow with the teams, and that are most of the work."""
-    pins = (pin for system in enabled_systems(cluster) for pin in (*system.earlier_pins, system.pin))
-    upstream = [*eks.steps(cluster), *(pin.install(cluster, {}) for pin in pins)]
+    """Return the plan's releases without the values that grow with the teams, which take longest to build."""
+    pins = (pin for system in enabled_systems(cluster) for pin in system.pins)
+    upstream = [*_cloud_releases(cluster), *(pin.install(cluster, {}) for pin in pins)]
     base, queues = (own.own_release(name, ()) for name in (own.BASE_RELEASE, own.QUEUES_RELEASE))
     return [base, *(mirrored(cluster, release) for release in upstream), queues]
+
+
+def _cloud_releases(cluster: Cluster) -> list[Release]:
+    """Return what the cluster needs and its cloud does not bring, such as device plugins."""
+    match cluster.cloud:
+        case Cloud.AWS:
+            return list(eks.releases(cluster))
+        case Cloud.GCP | Cloud.EXISTING:
+            return []
+        case _:
+            assert_never(cluster.cloud)
 
 
 def _base_objects(cluster: Cluster) -> list[Manifest]:
@@ -75,7 +86,7 @@ def _base_objects(cluster: Cluster) -> list[Manifest]:
         probe_pods.priority_class(probe_pods.PRIORITY_CLASS_NAME),
         probe_pods.probe_namespace(probe_pods.PLAIN_NAMESPACE),
         *([probe_pods.probe_namespace(probe_pods.TPU_NAMESPACE)] if cluster.tpu_pools else []),
-        *(item for system in enabled_systems(cluster) for item in system.base_objects(cluster)),
+        *(item for system in enabled_systems(cluster) for item in system.objects.base(cluster)),
     ]
     probe_namespaces = [
         item["metadata"]["name"] for item in objects if probe_pods.NAMESPACE_LABEL in item["metadata"].get("labels", {})
@@ -85,8 +96,16 @@ def _base_objects(cluster: Cluster) -> list[Manifest]:
 
 
 def _queue_objects(cluster: Cluster, releases: list[Release]) -> Iterator[Manifest]:
+    runtimes = [
+        (team, scheduler.runtime(team))
+        for key, scheduler in SCHEDULERS.items()
+        if scheduler.runtime
+        for team in cluster.teams_of(key)
+    ]
     for system in enabled_systems(cluster):
-        yield from system.queue_objects(cluster)
+        yield from system.objects.queues(cluster)
+        for team, runtime in runtimes:
+            yield from system.objects.team_runtimes(cluster, team, runtime)
     yield from team_access(cluster)
     yield from validator_bindings(cluster, (release.namespace for release in releases))
     yield from drift_bindings(release.namespace for release in releases)

@@ -41,7 +41,7 @@ def priority_class(name: str) -> Manifest:
 def probe_namespace(
     name: str, *, pod_security: str = "restricted", labels: Mapping[str, str] | None = None
 ) -> Manifest:
-    """Each system has its own, so that one system's webhook cannot fail another's check."""
+    """Return a namespace for probes. Each system has its own, so that its webhook cannot fail another's check."""
     own = {NAMESPACE_LABEL: "true", "pod-security.kubernetes.io/enforce": pod_security}
     return NAMESPACE(name, labels={**own, **(labels or {})})
 

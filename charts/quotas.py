@@ -11,7 +11,7 @@ from fleet.shared.quantity import format_quantity, parse_quantity
 
 @dataclass(frozen=True)
 class Quota:
-    """Every accelerator of the cluster is listed, since one that is left out has no limit."""
+    """A team's limits by resource. They list every accelerator of the cluster, since one left out has no limit."""
 
     team: Team
     own: dict[str, str]
@@ -23,12 +23,15 @@ class Quota:
         """The most that the team's queue may hold."""
         if not self.team.paused:
             return self.most
-        # Neither Volcano nor YuniKorn can declare a queue stopped, and Volcano reads 0 CPUs as no limit.
+        # For a scheduler that cannot declare a queue stopped. Some read 0 CPUs as no limit.
         return {resource: "0" for resource in self.own if resource != "memory"} | {"cpu": "1m"}
 
 
 def team_quotas(cluster: Cluster, scheduler: str) -> list[Quota]:
-    """A team borrows only in the pools and of the resources that its own quota names."""
+    """Return the quota of each of a scheduler's teams.
+
+    A team borrows only in the pools and of the resources that its own quota names.
+    """
     teams = cluster.teams_of(scheduler)
     resources = {pool.name: str(pool.accelerator) for pool in cluster.team_pools}
     none = dict.fromkeys(resources.values(), "0")

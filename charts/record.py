@@ -64,7 +64,10 @@ def record_of(cluster: Cluster, releases: Sequence[Release], twin: TwinFacts | N
 
 
 def to_config_map(record: Record) -> Manifest:
-    """It holds no time and no path, so that the same config gives the same record and touches no release."""
+    """Pack the record into its ConfigMap.
+
+    It holds no time and no path, so that the same config gives the same record and touches no release.
+    """
     plan = {
         "kubernetes_version": record.kubernetes_version,
         "systems": record.systems,

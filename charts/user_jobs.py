@@ -3,14 +3,13 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from charts import volcano, yunikorn
-from charts.jobset import JOBSET
-from charts.kueue.api import QUEUE_LABEL
-from charts.trainer.runtimes import TRAIN_JOB
-from fleet import systems
+from charts.catalog import BY_KEY, SCHEDULERS
+from charts.system import JobKind
 from fleet.model import Cluster, Fleet
 from fleet.rules.clusters import CLUSTER_SOURCES
 from fleet.settings.context import Settings
@@ -20,14 +19,23 @@ from fleet.shared.kinds import JOB, Kind, Manifest
 from fleet.shared.reading.files import parse_json, parse_yaml, read_text
 from fleet.sites import by_name_or_region, sites_of
 
-KINDS = (JOB, JOBSET, TRAIN_JOB, volcano.VOLCANO_JOB)
+_PLAIN_JOB = JobKind(
+    kind=JOB,
+    pod_templates=lambda job: [job["spec"]["template"]],
+    # The policies have a case of their own for it, since its template can change.
+    pod_templates_cel=None,
+    template_reference=None,
+    leads=False,
+)
+_JOB_KINDS = {job.kind: job for job in (_PLAIN_JOB, *(job for system in BY_KEY.values() for job in system.job_kinds))}
+KINDS = tuple(_JOB_KINDS)
 # A policy lets the validator create and delete nothing in a team's namespace but what has such a name.
 NAME_PREFIX = "muster-own"
 
 # It travels in a CloudFormation template, and in a request to a function.
 _MAX_BYTES = 32 * 2**10
-_SYSTEM_OF_KIND = {JOBSET: systems.JOBSET, TRAIN_JOB: systems.TRAINER, volcano.VOLCANO_JOB: systems.VOLCANO}
-_SYSTEM_OF_SCHEDULER = {volcano.SCHEDULER_NAME: systems.VOLCANO, yunikorn.SCHEDULER_NAME: systems.YUNIKORN}
+_SYSTEM_OF_KIND = {job.kind: key for key, system in BY_KEY.items() for job in system.job_kinds}
+_SYSTEM_OF_SCHEDULER = {system.scheduler_name: key for key, system in BY_KEY.items() if system.scheduler_name}
 
 
 @dataclass(frozen=True)
@@ -39,21 +47,22 @@ class UserJob:
 
     @property
     def systems(self) -> list[str]:
-        """Those that it goes through, the one that has most to say about it first."""
+        """The keys of the systems that the job goes through, first the one that has most to say about it."""
+        labels = self.manifest["metadata"].get("labels") or {}
+        queued = [key for key, each in SCHEDULERS.items() if each.queue_label and each.queue_label in labels]
         named = (_SYSTEM_OF_SCHEDULER.get(each["spec"].get("schedulerName")) for each in pod_templates(self.manifest))
-        queued = systems.KUEUE if QUEUE_LABEL in (self.manifest["metadata"].get("labels") or {}) else None
         own = _SYSTEM_OF_KIND.get(self.kind)
-        return list(filter(None, [queued, *named, own] if self.kind == JOBSET else [own, queued, *named]))
+        return list(filter(None, [own, *queued, *named] if _JOB_KINDS[self.kind].leads else [*queued, *named, own]))
 
 
 def pod_templates(manifest: Manifest) -> list[Manifest]:
-    """A TrainJob has none of its own: they are in its runtime."""
-    spec = manifest["spec"]
-    if JOB.describes(manifest):
-        return [spec["template"]]
-    if JOBSET.describes(manifest):
-        return [job["template"]["spec"]["template"] for job in spec["replicatedJobs"]]
-    return [task["template"] for task in spec["tasks"]] if volcano.VOLCANO_JOB.describes(manifest) else []
+    """Return a job's own pod templates. A kind that takes them from a runtime has none."""
+    job_kind = _job_kind_of(manifest)
+    return job_kind.pod_templates(manifest) if job_kind else []
+
+
+def _job_kind_of(manifest: Manifest) -> JobKind | None:
+    return next((job for kind, job in _JOB_KINDS.items() if kind.describes(manifest)), None)
 
 
 def user_jobs(cluster: Cluster) -> list[UserJob]:
@@ -61,7 +70,10 @@ def user_jobs(cluster: Cluster) -> list[UserJob]:
 
 
 def with_manifests(fleet: Fleet) -> Fleet:
-    """The fleet with its files read. A cluster keeps only its own probes, so that equal ones can share a twin."""
+    """Return the fleet with its probes' files read.
+
+    A cluster keeps only its own probes, so that equal clusters can share a twin.
+    """
     if not fleet.settings.validation.probes:
         return fleet
     read = {
@@ -78,7 +90,7 @@ def with_manifests(fleet: Fleet) -> Fleet:
 
 
 def portable_context(fleet: Fleet, cluster: Cluster) -> dict[str, Any]:
-    """The context with this cluster's manifests in it, for a place that does not have the files."""
+    """Return the context with this cluster's manifests in it, for a place that does not have the files."""
     if not fleet.settings.validation.probes:
         return dict(fleet.context)
     probes = [
@@ -126,13 +138,13 @@ def _probes_for(cluster: Cluster) -> list[OwnProbe]:
 def _load(probe: OwnProbe, folder: Path) -> UserJob:
     source = folder / probe.file if probe.file else "the manifest"
     manifest = _read(source) if isinstance(source, Path) else probe.manifest
-    kind = next((kind for kind in KINDS if isinstance(manifest, dict) and kind.describes(manifest)), None)
-    if kind is None or manifest is None:
+    job_kind = _job_kind_of(manifest) if isinstance(manifest, dict) else None
+    if job_kind is None or manifest is None:
         allowed = ", ".join(f"{kind.kind} ({kind.api_version})" for kind in KINDS)
         raise UsageError(f"{source} must have the apiVersion and kind of one of: {allowed}.")
     manifest = {**manifest, "metadata": manifest.get("metadata") or {}}
-    _check_shape(manifest, source)
-    return UserJob(probe, kind, manifest, probe.team or manifest["metadata"].get("namespace") or "")
+    _check_shape(manifest, job_kind, source)
+    return UserJob(probe, job_kind.kind, manifest, probe.team or manifest["metadata"].get("namespace") or "")
 
 
 def _read(path: Path) -> Any:
@@ -151,28 +163,29 @@ def _read(path: Path) -> Any:
         raise UsageError(f"{path} holds a value that Kubernetes cannot take. Put it in quotes.") from None
 
 
-def _check_shape(manifest: Manifest, source: object) -> None:
-    """Only as far as Muster reads the manifest. The cluster checks the rest."""
+def _check_shape(manifest: Manifest, job_kind: JobKind, source: object) -> None:
+    """Check the parts of the manifest that Muster reads. The cluster checks the rest."""
     if len(json.dumps(manifest)) > _MAX_BYTES:
         raise UsageError(f"{source} is larger than the limit of {_MAX_BYTES // 2**10} KiB.")
     try:
-        templates = pod_templates(manifest)
+        templates = job_kind.pod_templates(manifest)
         metadata = [manifest["metadata"], *(template.get("metadata") or {} for template in templates)]
         marks = [each.get(field) or {} for each in metadata for field in ("labels", "annotations")]
         words = [manifest["metadata"].get("namespace") or "", *(value for each in marks for value in each.values())]
         words += (each["spec"].get("schedulerName") or "" for each in templates)
-        if TRAIN_JOB.describes(manifest):
-            whole = bool(manifest["spec"]["runtimeRef"]["name"])
+        if job_kind.template_reference:
+            whole = bool(reduce(getitem, job_kind.template_reference.split("."), manifest))
         else:
             whole = bool(templates) and all(template["spec"]["containers"] for template in templates)
     except (AttributeError, KeyError, TypeError):
         whole = False
     if not whole:
-        needed = "spec.runtimeRef.name" if TRAIN_JOB.describes(manifest) else "a pod template with containers"
+        needed = job_kind.template_reference or "a pod template with containers"
         raise UsageError(f"{source} is not a whole {manifest['kind']}: it needs {needed}. Check its indentation.")
     for word in words:
         if not isinstance(word, str):
             raise UsageError(f"{source}: a label, annotation or name has the value {word!r}. Put it in quotes.")
-    if any(volcano.GROUP_ANNOTATION in each for each in marks):
-        fix = f"Use the annotation {volcano.GANG_SIZE_ANNOTATION}, or a Volcano Job."
-        raise UsageError(f"{source} names a PodGroup, and a probe must not join other pods. {fix}")
+    for system in BY_KEY.values():
+        for mark, problem in system.config.refused_in_probes.items():
+            if any(mark in each for each in marks):
+                raise UsageError(f"{source} {problem}")

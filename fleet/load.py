@@ -17,7 +17,7 @@ CONFIG_FILE = "cdk.json"
 
 
 def load_fleet(path: Path, overrides: object = None, rules: ClusterRules = lambda _: ()) -> Fleet:
-    """`overrides` is the run's `helm_enabled_overrides`, if it has any."""
+    """Read and resolve the file at `path`. `overrides` is the run's `helm_enabled_overrides`, if it has any."""
     path = file_at(path, CONFIG_FILE)
     try:
         text = read_text(path)
@@ -40,7 +40,7 @@ def load_fleet(path: Path, overrides: object = None, rules: ClusterRules = lambd
 
 
 def _misplaced(document: Mapping[str, Any]) -> Iterator[Mistake]:
-    """One brace too early, and whole blocks would be ignored. Only `tags` is a key of CDK's own as well."""
+    """Refuse Muster's keys outside `context`, where one brace too early puts them. CDK itself reads `tags` there."""
     for key in document:
         if key in Settings.model_fields and key != "tags":
             yield Mistake(key, 'stands outside "context", where nothing reads it; move it inside')
@@ -52,7 +52,7 @@ def _line_finder(text: str, *, overridden: bool) -> Callable[[str], int | None]:
         lines.pop(OVERRIDES_KEY, None)
 
     def line_of(path: str) -> int | None:
-        """For a key that is missing, that of the block which lacks it."""
+        """Return the line of a key or, if the key is missing, that of the block which lacks it."""
         ends = [len(path), *reversed([match.start() for match in re.finditer(r"[.\[]", path)])]
         return next((lines[path[:end]] for end in ends if path[:end] in lines), None)
 

@@ -30,7 +30,7 @@ class Taint:
 
     @property
     def cloud_effect(self) -> str:
-        """As the APIs of EKS and GKE spell it."""
+        """The effect, as the APIs of EKS and GKE spell it."""
         return _CLOUD_EFFECTS[self.effect]
 
 
@@ -182,7 +182,7 @@ class Cluster:
         return self.systems[key].enabled
 
     def helm_path(self, key: str, setting: str) -> str:
-        """Where the config gives this cluster one setting of a system."""
+        """Return the path at which the config gives this cluster one setting of a system."""
         regional = self.settings.helm_regions.get(self.region)
         block = f"helm_regions.{self.region}" if regional and setting in regional.written(key) else "helm"
         return f"{block}.{key}.{setting}"
@@ -209,5 +209,5 @@ class Fleet:
         raise UsageError(f'The config has no cluster "{name}"; {choices(name, (c.name for c in self.clusters))}')
 
     def select(self, wanted: Sequence[str] | None) -> tuple[Cluster, ...]:
-        """The named clusters, or all of them."""
+        """Return the named clusters, or all of them."""
         return tuple(map(self.cluster, dict.fromkeys(wanted))) if wanted else self.clusters

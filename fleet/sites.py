@@ -1,12 +1,13 @@
 """The places where the config wants a cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from fleet.cloud import Cloud
 from fleet.settings.context import Settings
 from fleet.settings.pools import PoolSettings
-from fleet.tables.machines import find_machine
+from fleet.tables.machines import Machine, find_machine
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Site:
 
 
 def by_name_or_region(sites: Iterable[Site]) -> dict[str, str]:
-    """Each word by which the config may refer to a cluster, with that cluster's name."""
+    """Map each word by which the config may refer to a cluster to that cluster's name."""
     return {word: site.name for site in sites for word in (site.name, site.region)}
 
 
@@ -33,17 +34,34 @@ def kubernetes_version(settings: Settings, region: str) -> str:
 
 
 def kubernetes_version_path(settings: Settings, region: str) -> str:
-    """The key that gives this region its version."""
+    """Return the key that gives this region its version."""
     is_regional = region in settings.kubernetes_version_regions
     return f"kubernetes_version_regions.{region}" if is_regional else "kubernetes_version"
 
 
 def sites_of(settings: Settings) -> tuple[Site, ...]:
-    regions = {
-        Cloud.AWS: settings.deployment_regions.regional,
-        Cloud.GCP: settings.gcp.regions if settings.gcp else [],
-    }
-    return (
-        *(Site(f"{settings.project_name}-{region}", cloud, region) for cloud in regions for region in regions[cloud]),
-        *(Site(name, Cloud.EXISTING, name) for name in settings.existing_clusters),
-    )
+    return tuple(site for cloud in Cloud for site in _sites_in(settings, cloud))
+
+
+def _sites_in(settings: Settings, cloud: Cloud) -> list[Site]:
+    match cloud:
+        case Cloud.AWS:
+            regions = settings.deployment_regions.regional
+        case Cloud.GCP:
+            regions = settings.gcp.regions if settings.gcp else []
+        case Cloud.EXISTING:
+            return [Site(name, cloud, name) for name in settings.existing_clusters]
+        case _:
+            assert_never(cloud)
+    return [Site(f"{settings.project_name}-{region}", cloud, region) for region in regions]
+
+
+def hosted_in(
+    settings: Settings, sites: Sequence[Site], cloud: Cloud
+) -> Iterator[tuple[str, PoolSettings, Machine, list[Site]]]:
+    """Yield the path, settings, machine and sites of each pool that Muster creates in this cloud."""
+    for name, pool in settings.node_pools.items():
+        machine = find_machine(pool.machine_type)
+        hosts = [site for site in sites if site.cloud == cloud and site.hosts(pool)]
+        if machine and machine.cloud == cloud and hosts:
+            yield f"node_pools.{name}", pool, machine, hosts

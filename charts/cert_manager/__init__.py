@@ -4,7 +4,18 @@ from collections.abc import Iterator
 
 from charts.images import image
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
+from charts.system import (
+    NO_CONFIG_RULES,
+    NO_OBJECTS,
+    NO_POLICY_PART,
+    WAIT_OBJECT,
+    Pin,
+    Stage,
+    System,
+    Versions,
+    Webhooks,
+    requests,
+)
 from fleet.model import Cluster
 from fleet.shared.kinds import Kind
 from fleet.systems import CERT_MANAGER
@@ -39,5 +50,26 @@ def _steps(cluster: Cluster) -> Iterator[Step]:
 
 
 SYSTEM = System(
-    PIN, _steps, webhooks=Webhooks("cert-manager", (10250,), (), None), resources=(ISSUER, CLUSTER_ISSUER, CERTIFICATE)
+    pin=PIN,
+    earlier_pins=(),
+    stage=Stage.DEPENDENCY,
+    steps=_steps,
+    objects=NO_OBJECTS,
+    webhooks=Webhooks("cert-manager", (10250,), (), None),
+    versions=Versions(
+        oldest_kubernetes=None, newest_kubernetes={}, oldest_chart=((1, 15), "the value crds.enabled"), built_against={}
+    ),
+    config=NO_CONFIG_RULES,
+    needs_volumes=False,
+    borrowed_namespaces=(),
+    scheduler_name=None,
+    teams=None,
+    policy=NO_POLICY_PART,
+    workloads=(),
+    job_kinds=(),
+    passive_workloads=(),
+    read_only_workloads=(),
+    resources=(ISSUER, CLUSTER_ISSUER, CERTIFICATE),
+    built_in=(),
+    chart_kinds=(),
 )

@@ -5,7 +5,6 @@ from typing import Any
 
 from charts.images import Image, image
 from charts.steps import Chart, Release
-from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 
 SYSTEM = "eks"
@@ -23,9 +22,7 @@ _AUTOSCALER_VERSION = "9.59.0"
 _AUTOSCALER_PATCHES = {"1.31": 5, "1.32": 7, "1.33": 6, "1.34": 5, "1.35": 2, "1.36": 1}
 
 
-def steps(cluster: Cluster) -> Iterator[Release]:
-    if cluster.cloud != Cloud.AWS:
-        return
+def releases(cluster: Cluster) -> Iterator[Release]:
     if gpu_pools := [pool for pool in cluster.pools if pool.machine.gpus]:
         yield _nvidia_plugin(cluster, gpu_pools)
     if efa_pools := [pool for pool in cluster.pools if pool.settings.efa]:
@@ -34,7 +31,7 @@ def steps(cluster: Cluster) -> Iterator[Release]:
 
 
 def _nvidia_plugin(cluster: Cluster, pools: Sequence[Pool]) -> Release:
-    """The chart finds its nodes by the label that every GPU pool has."""
+    """Return the NVIDIA device plugin. It needs no selector: the chart goes by a label that every GPU pool has."""
     plugin = image(cluster, "nvcr.io/nvidia/k8s-device-plugin", f"v{_NVIDIA_VERSION}")
     # With MOFED on, a GPU pod gets every EFA device of its node, whatever the EFA plugin has given it.
     return _release(_NVIDIA_CHART, _NVIDIA_VERSION, plugin, {"tolerations": _tolerations(pools), "mofedEnabled": False})

@@ -8,7 +8,18 @@ from typing import Any
 from charts.images import image
 from charts.probe_pods import PLAIN_NAMESPACE, probe_pod_spec
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks
+from charts.system import (
+    NO_CONFIG_RULES,
+    NO_OBJECTS,
+    NO_POLICY_PART,
+    NO_VERSION_LIMITS,
+    WAIT_OBJECT,
+    JobKind,
+    Pin,
+    Stage,
+    System,
+    Webhooks,
+)
 from fleet import systems
 from fleet.model import Cluster
 from fleet.shared.kinds import Kind
@@ -40,4 +51,33 @@ def _steps(cluster: Cluster) -> Iterator[Step]:
     )
 
 
-SYSTEM = System(PIN, _steps, webhooks=Webhooks("JobSet", (9443,), (JOBSET.group, "jobset"), None), workloads=(JOBSET,))
+_JOB_KIND = JobKind(
+    kind=JOBSET,
+    pod_templates=lambda jobset: [job["template"]["spec"]["template"] for job in jobset["spec"]["replicatedJobs"]],
+    pod_templates_cel="object.spec.replicatedJobs.map(job, job.template.spec.template)",
+    template_reference=None,
+    leads=False,
+)
+
+SYSTEM = System(
+    pin=PIN,
+    earlier_pins=(),
+    stage=Stage.DEPENDENCY,
+    steps=_steps,
+    objects=NO_OBJECTS,
+    webhooks=Webhooks("JobSet", (9443,), (JOBSET.group, "jobset"), None),
+    versions=NO_VERSION_LIMITS,
+    config=NO_CONFIG_RULES,
+    needs_volumes=False,
+    borrowed_namespaces=(),
+    scheduler_name=None,
+    teams=None,
+    policy=NO_POLICY_PART,
+    workloads=(JOBSET,),
+    job_kinds=(_JOB_KIND,),
+    passive_workloads=(),
+    read_only_workloads=(),
+    resources=(),
+    built_in=(),
+    chart_kinds=(),
+)

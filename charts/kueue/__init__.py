@@ -5,22 +5,36 @@ from typing import Any
 
 from charts.config_text import config_text
 from charts.images import image
-from charts.kueue import api
+from charts.kueue import api, policy
 from charts.kueue.queues import probe_namespaces, queue_objects
 from charts.probe_pods import probe_namespace
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks
+from charts.system import (
+    WAIT_OBJECT,
+    ConfigRules,
+    OwnObjects,
+    Pin,
+    PolicyPart,
+    Stage,
+    System,
+    TeamSupport,
+    Versions,
+    Webhooks,
+    nothing,
+)
 from fleet.model import Cluster
+from fleet.shared.errors import Mistake
 from fleet.shared.kinds import Manifest
 from fleet.systems import JOBSET, KUEUE, TRAINER
 
 PIN = Pin(KUEUE, "kueue", "kueue-system", Chart("kueue", "oci://registry.k8s.io/kueue/charts"), "0.19.2")
 
 _FRAMEWORKS = {JOBSET: "jobset.x-k8s.io/jobset", TRAINER: "trainer.kubeflow.org/trainjob"}
+_MAX_FLAVOR_LABELS = 8
 
 
 def _manager_config(cluster: Cluster) -> dict[str, Any]:
-    """The chart takes this as one string, so it has to be whole."""
+    """Return the controller's whole configuration, since the chart takes it as one string and merges nothing."""
     workers = {
         "Job.batch": 5,
         "Workload.kueue.x-k8s.io": 10,
@@ -63,13 +77,50 @@ def _base_objects(cluster: Cluster) -> Iterator[Manifest]:
     return (probe_namespace(name, labels=api.OPT_IN) for name in probe_namespaces(cluster))
 
 
+def _mistakes(cluster: Cluster) -> Iterator[Mistake]:
+    for pool in cluster.team_pools if cluster.enabled(KUEUE) else ():
+        if len(pool.selector) > _MAX_FLAVOR_LABELS:
+            problem = f"a Kueue flavor takes at most {_MAX_FLAVOR_LABELS} labels, those of a TPU included"
+            yield Mistake(f"node_pools.{pool.name}.node_selector", problem, pool.settings.node_selector)
+
+
 SYSTEM = System(
-    PIN,
-    _steps,
-    base_objects=_base_objects,
-    queue_objects=queue_objects,
+    pin=PIN,
+    earlier_pins=(),
+    stage=Stage.ADMISSION,
+    steps=_steps,
+    objects=OwnObjects(base=_base_objects, queues=queue_objects, team_runtimes=nothing, images=nothing),
     # 8082 serves the visibility API. While that cannot be reached, no namespace of the cluster can be deleted.
     webhooks=Webhooks("Kueue", (9443, 8082), ("kueue",), None),
+    versions=Versions(
+        oldest_kubernetes=None,
+        newest_kubernetes={},
+        oldest_chart=((0, 15), "the v1beta2 API"),
+        built_against={
+            TRAINER: {(0, 15): (2, 1), (0, 17): (2, 2)},
+            JOBSET: {(0, 15): (0, 10), (0, 17): (0, 11), (0, 18): (0, 12)},
+        },
+    ),
+    config=ConfigRules(
+        cautions=nothing,
+        name_mistakes=nothing,
+        mistakes=_mistakes,
+        whole_config_value=("managerConfig", "controllerManagerConfigYaml"),
+        refused_in_probes={},
+    ),
+    needs_volumes=False,
+    borrowed_namespaces=(),
+    scheduler_name=None,
+    teams=TeamSupport(
+        rules=policy.RULES, counts_by_pool=True, namespace_labels=api.OPT_IN, queue_label=api.QUEUE_LABEL, runtime=None
+    ),
+    policy=PolicyPart(variables=policy.VARIABLES, kinds=(), rules=nothing),
     workloads=(api.WORKLOAD,),
+    job_kinds=(),
+    passive_workloads=(),
+    # Whoever can write a Workload can shrink what Kueue counts for a job.
+    read_only_workloads=(api.WORKLOAD,),
     resources=(api.CLUSTER_QUEUE, api.LOCAL_QUEUE, api.RESOURCE_FLAVOR, *api.EXTRAS),
+    built_in=(),
+    chart_kinds=(),
 )

@@ -22,7 +22,7 @@ def probe_namespaces(cluster: Cluster) -> list[str]:
 
 
 def slice_queue(pool: str) -> str:
-    """The queue in which a probe asks for one slice of a TPU pool."""
+    """Return the name of the queue in which a probe asks for one slice of a TPU pool."""
     return f"{probe_pods.QUEUE}-{pool}"
 
 
@@ -50,7 +50,7 @@ def queue_objects(cluster: Cluster) -> Iterator[Manifest]:
 def small_queue(
     name: str, namespaces: Sequence[str], flavor: str, quota: Mapping[str, str], local_name: str | None = None
 ) -> Iterator[Manifest]:
-    """For probes. It is in no cohort, so it neither borrows from others nor lends to them."""
+    """Yield a ClusterQueue for probes, and its LocalQueues. It is in no cohort, so it neither borrows nor lends."""
     return _queue(name, namespaces, {"resourceGroups": [_resource_group({flavor: quota})]}, local_name)
 
 

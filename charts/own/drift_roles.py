@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from charts import own, slurm
-from charts.catalog import enabled_systems
+from charts import own
+from charts.catalog import SYSTEMS, enabled_systems
 from charts.own import rbac
 from charts.own.validator import VALIDATOR
 from fleet.model import Cluster
@@ -40,8 +40,7 @@ _INSTALLED = (
     Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
     Kind("monitoring.coreos.com/v1", "PodMonitor", "podmonitors"),
     Kind("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors"),
-    slurm.ACCOUNTING,
-    slurm.REST_API,
+    *(kind for system in SYSTEMS for kind in system.chart_kinds),
 )
 
 
@@ -58,7 +57,7 @@ def drift_roles(cluster: Cluster) -> Iterator[Manifest]:
         *rbac.rules([kinds.NODE], _LOOK),
         # Restoring a role means granting what it grants.
         *rbac.rules(_ROLES, ["bind", "escalate"]),
-        # YuniKorn's settings outside Helm.
+        # A repair removes settings and webhooks that a system keeps outside Helm.
         *rbac.rules([kinds.CONFIG_MAP, *_WEBHOOKS], ["delete"]),
     ]
     yield CLUSTER_ROLE(REPAIRER, rules=repairs)
@@ -66,6 +65,6 @@ def drift_roles(cluster: Cluster) -> Iterator[Manifest]:
 
 
 def drift_bindings(release_namespaces: Iterable[str]) -> Iterator[Manifest]:
-    """Helm keeps its records in Secrets, so the reader may see those of each release's namespace, and no others."""
+    """Let the reader see the Secrets of each release's namespace, where Helm keeps its records, and no others."""
     for namespace in sorted(set(release_namespaces) - {own.NAMESPACE}):
         yield rbac.binding(_RELEASE_READER, _RELEASE_READER, _READERS, namespace)

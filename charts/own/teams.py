@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from charts.catalog import enabled_systems
-from charts.kueue import api as kueue
+from charts.catalog import SCHEDULERS, enabled_systems
 from charts.own import rbac
 from charts.steps import KEEP
 from fleet import names
 from fleet.model import Cluster, Team
 from fleet.shared.kinds import CLUSTER_ROLE, NAMESPACE, Manifest
-from fleet.systems import KUEUE
 
 SCHEDULER_LABEL = "muster/scheduler"
 POOLS_ANNOTATION = "muster/pools"
@@ -20,7 +18,7 @@ _READER_ROLE = "muster-queue-reader"
 
 def team_namespaces(cluster: Cluster) -> Iterator[Manifest]:
     for team in cluster.teams:
-        labels = {SCHEDULER_LABEL: team.scheduler, **(kueue.OPT_IN if team.scheduler == KUEUE else {})}
+        labels = {SCHEDULER_LABEL: team.scheduler, **SCHEDULERS[team.scheduler].namespace_labels}
         # Removing a team from the config must not delete its work and its data.
         annotations = dict(KEEP)
         if pools := required_pools(cluster, team):
@@ -29,11 +27,11 @@ def team_namespaces(cluster: Cluster) -> Iterator[Manifest]:
 
 
 def required_pools(cluster: Cluster, team: Team) -> list[str]:
-    """The pools of which the team's pods must name one, where its scheduler alone would let them into another.
+    """Return the pools of which the team's pods must name one, where its scheduler would let them into another.
 
-    Kueue has a flavor for each pool. The others count an A100 and an H100 alike.
+    A scheduler that counts by resource takes an A100 and an H100 for the same thing.
     """
-    if team.scheduler == KUEUE:
+    if SCHEDULERS[team.scheduler].counts_by_pool:
         return []
     usable = {name for name, amount in team.accelerators.items() if amount or team.borrow}
     own = [pool for pool in cluster.team_pools if pool.name in usable]
@@ -48,8 +46,7 @@ def team_access(cluster: Cluster) -> Iterator[Manifest]:
     if not teams:
         return
     systems = enabled_systems(cluster)
-    # Whoever can write a Workload can shrink what Kueue counts for a job.
-    submitted = [kind for system in systems for kind in system.workloads if kind != kueue.WORKLOAD]
+    submitted = [kind for system in systems for kind in system.workloads if kind not in system.read_only_workloads]
     visible = [kind for system in systems for kind in (*system.workloads, *system.resources)]
     yield CLUSTER_ROLE(_MEMBER_ROLE, rules=rbac.rules(visible, rbac.READ) + rbac.rules(submitted, rbac.WRITE))
     yield CLUSTER_ROLE(_READER_ROLE, rules=rbac.rules((kind for kind in visible if not kind.namespaced), rbac.READ))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from charts import own, slurm
+from charts import own
 from charts.catalog import enabled_systems
 from charts.own import rbac
 from charts.own.policies import enforced, resource_rule
@@ -13,7 +13,6 @@ from fleet.model import Cluster
 from fleet.settings.pools import Capacity
 from fleet.shared import kinds
 from fleet.shared.kinds import CLUSTER_ROLE, SERVICE_ACCOUNT, Manifest
-from fleet.systems import SLURM
 
 # The name of the service account, and of a group with the same access for identities from outside the cluster.
 VALIDATOR = "muster-validator"
@@ -68,16 +67,18 @@ def validator_roles(cluster: Cluster, probe_namespaces: Iterable[str]) -> Iterat
 
 
 def validator_bindings(cluster: Cluster, release_namespaces: Iterable[str]) -> Iterator[Manifest]:
-    """Access to the namespaces that exist only once their releases do."""
+    """Grant access to the namespaces that exist only once their releases do."""
     for namespace in sorted(set(release_namespaces) - {own.NAMESPACE}):
         yield rbac.binding(_RELEASE_READER, _RELEASE_READER, _SUBJECTS, namespace)
-    if cluster.enabled(SLURM):
-        yield rbac.binding(_PROBER, _PROBER, _SUBJECTS, slurm.PROBE_NAMESPACE)
+    for system in enabled_systems(cluster):
+        for namespace in system.borrowed_namespaces:
+            yield rbac.binding(_PROBER, _PROBER, _SUBJECTS, namespace)
 
 
 def _team_access(cluster: Cluster) -> Iterator[Manifest]:
-    """A dry run needs the right to create. A policy keeps the validator from using it for anything more.
+    """Let the validator make dry runs in the teams' namespaces.
 
+    A dry run needs the right to create, so a policy keeps the validator from using that for anything more.
     Where the config lists a team's jobs as probes, it may also create and delete those kinds, under a probe's name.
     """
     tried = (kinds.JOB, kinds.POD)

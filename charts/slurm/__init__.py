@@ -1,11 +1,24 @@
 """Slurm, run by SchedMD's Slinky operator."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, assert_never
 
 from charts.images import Image, image
+from charts.slurm import rules
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
+from charts.system import (
+    WAIT_OBJECT,
+    ConfigRules,
+    OwnObjects,
+    Pin,
+    PolicyPart,
+    Stage,
+    System,
+    Versions,
+    Webhooks,
+    nothing,
+    requests,
+)
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 from fleet.resolver.enablement import written_for
@@ -40,11 +53,10 @@ TOKEN_KEY = "SLURM_JWT"
 PROBE_PARTITION = "muster-probe"
 
 _SLURM_TAG = "26.05-ubuntu26.04"
-_EBS_CLASS = "muster-gp3"
 
 
 def signing_key(release: str) -> dict[str, str]:
-    """The Secret and the key in it with which the chart's Slurm signs tokens."""
+    """Return the Secret and the key in it with which the chart's Slurm signs tokens."""
     return {"name": f"{release}-auth-jwt", "key": "jwt.key"}
 
 
@@ -85,8 +97,10 @@ def _slurm_values(cluster: Cluster, images: dict[str, Image]) -> dict[str, Any]:
         "reconfigure": containers["slurmctld"],
         "logfile": containers["logfile"],
         "podSpec": on_system_pool,
-        "persistence": {"enabled": True, **({"storageClassName": _EBS_CLASS} if cluster.cloud == Cloud.AWS else {})},
+        "persistence": {"enabled": True},
     }
+    if storage_class := _storage_class(cluster.cloud):
+        controller["persistence"]["storageClassName"] = storage_class["metadata"]["name"]
     values = {
         "controller": controller,
         "restapi": {"slurmrestd": containers["slurmrestd"], "podSpec": on_system_pool},
@@ -134,17 +148,27 @@ def _token(name: str, namespace: str) -> Manifest:
     return TOKEN(name, namespace, spec=spec)
 
 
+def _storage_class(cloud: Cloud) -> Manifest | None:
+    """Return a class for slurmctld's volume, where the cluster has no default one."""
+    match cloud:
+        case Cloud.AWS:
+            return STORAGE_CLASS(
+                "muster-gp3",
+                annotations={"storageclass.kubernetes.io/is-default-class": "true"},
+                provisioner="ebs.csi.aws.com",
+                parameters={"type": "gp3", "encrypted": "true"},
+                volumeBindingMode="WaitForFirstConsumer",
+                allowVolumeExpansion=True,
+            )
+        case Cloud.GCP | Cloud.EXISTING:
+            return None
+        case _:
+            assert_never(cloud)
+
+
 def _base_objects(cluster: Cluster) -> Iterator[Manifest]:
-    # slurmctld keeps its state on a volume, and a new EKS cluster has no default class.
-    if cluster.cloud == Cloud.AWS:
-        yield STORAGE_CLASS(
-            _EBS_CLASS,
-            annotations={"storageclass.kubernetes.io/is-default-class": "true"},
-            provisioner="ebs.csi.aws.com",
-            parameters={"type": "gp3", "encrypted": "true"},
-            volumeBindingMode="WaitForFirstConsumer",
-            allowVolumeExpansion=True,
-        )
+    if storage_class := _storage_class(cluster.cloud):
+        yield storage_class
 
 
 def _queue_objects(_: Cluster) -> Iterator[Manifest]:
@@ -152,11 +176,35 @@ def _queue_objects(_: Cluster) -> Iterator[Manifest]:
 
 
 SYSTEM = System(
-    PIN,
-    _steps,
-    base_objects=_base_objects,
-    queue_objects=_queue_objects,
-    webhooks=Webhooks("Slinky", (9443,), ("slinky",), None),
-    resources=(CONTROLLER, NODE_SET, LOGIN_SET, TOKEN),
+    pin=PIN,
     earlier_pins=(CRDS_PIN, OPERATOR_PIN),
+    stage=Stage.RUNNER,
+    steps=_steps,
+    objects=OwnObjects(base=_base_objects, queues=_queue_objects, team_runtimes=nothing, images=nothing),
+    webhooks=Webhooks("Slinky", (9443,), ("slinky",), None),
+    versions=Versions(
+        oldest_kubernetes=None,
+        newest_kubernetes={},
+        oldest_chart=((1, 2), "the value nodesetDefaults"),
+        built_against={},
+    ),
+    config=ConfigRules(
+        cautions=rules.cautions,
+        name_mistakes=rules.name_mistakes,
+        mistakes=nothing,
+        whole_config_value=None,
+        refused_in_probes={},
+    ),
+    needs_volumes=True,
+    borrowed_namespaces=(PROBE_NAMESPACE,),
+    scheduler_name=None,
+    teams=None,
+    policy=PolicyPart(variables={}, kinds=(), rules=rules.admission_rules),
+    workloads=(),
+    job_kinds=(),
+    passive_workloads=(),
+    read_only_workloads=(),
+    resources=(CONTROLLER, NODE_SET, LOGIN_SET, TOKEN),
+    built_in=(),
+    chart_kinds=(ACCOUNTING, REST_API),
 )

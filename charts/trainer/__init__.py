@@ -2,14 +2,39 @@
 
 from collections.abc import Iterator
 
+from charts import cel
 from charts.images import image
 from charts.probe_pods import PLAIN_NAMESPACE, probe_namespace
 from charts.steps import Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
-from charts.trainer.runtimes import CLUSTER_RUNTIME, RUNTIME, TRAIN_JOB, probe_runtime_spec, runtime_objects
+from charts.system import (
+    WAIT_OBJECT,
+    ConfigRules,
+    JobKind,
+    OwnObjects,
+    Pin,
+    PolicyPart,
+    Stage,
+    System,
+    TeamSupport,
+    Versions,
+    Webhooks,
+    nothing,
+    requests,
+)
+from charts.trainer.runtimes import (
+    CLUSTER_RUNTIME,
+    RUNTIME,
+    TORCH_RUNTIME,
+    TRAIN_JOB,
+    cluster_runtimes,
+    probe_runtime_spec,
+    team_runtimes,
+    torch_image,
+)
 from fleet.model import Cluster
+from fleet.shared.errors import Mistake
 from fleet.shared.kinds import Manifest
-from fleet.systems import TRAINER
+from fleet.systems import JOBSET, KUEUE, TRAINER
 
 PIN = Pin(
     TRAINER, "kubeflow-trainer", "kubeflow-system", Chart("kubeflow-trainer", "oci://ghcr.io/kubeflow/charts"), "2.3.0"
@@ -36,12 +61,75 @@ def _base_objects(_: Cluster) -> Iterator[Manifest]:
     yield probe_namespace(PROBE_NAMESPACE)
 
 
+def _mistakes(cluster: Cluster) -> Iterator[Mistake]:
+    bundled = cluster.systems[TRAINER].values.get("jobset")
+    if isinstance(bundled, dict) and bundled.get("install"):
+        problem = "must stay false: Muster installs JobSet as a release of its own; use helm.jobset"
+        yield Mistake(f"{cluster.helm_path(TRAINER, 'values')}.jobset.install", problem, True)
+
+
+def _admission_rules(_: Cluster, scheduler: TeamSupport) -> Iterator[cel.Rule]:
+    """Keep accelerator work off the cluster's runtime where the team has one of its own.
+
+    The cluster's names no scheduler, so the TrainJob would be accepted and its JobSet refused.
+    """
+    if scheduler.runtime:
+        yield cel.rule(
+            cel.either(
+                f"!{cel.is_a(TRAIN_JOB)}",
+                "!variables.created",
+                f"object.spec.runtimeRef.name != '{TORCH_RUNTIME}'",
+                f"object.spec.runtimeRef.?kind.orValue('') == '{RUNTIME.kind}'",
+                f"!{cel.asks_for_accelerators('object.spec.?trainer.?resourcesPerNode')}",
+            ),
+            f"set runtimeRef.kind to {RUNTIME.kind}, for the runtime {TORCH_RUNTIME} of team {cel.TEAM}",
+        )
+
+
+# A TrainJob's pod templates are in its runtime.
+_JOB_KIND = JobKind(
+    kind=TRAIN_JOB,
+    pod_templates=lambda _: [],
+    pod_templates_cel=None,
+    template_reference="spec.runtimeRef.name",
+    leads=True,
+)
+
 SYSTEM = System(
-    PIN,
-    _steps,
-    base_objects=_base_objects,
-    queue_objects=runtime_objects,
+    pin=PIN,
+    earlier_pins=(),
+    stage=Stage.RUNNER,
+    steps=_steps,
+    objects=OwnObjects(
+        base=_base_objects,
+        queues=cluster_runtimes,
+        team_runtimes=team_runtimes,
+        images=lambda cluster: [torch_image(cluster)],
+    ),
     webhooks=Webhooks("Trainer", (9443,), (TRAIN_JOB.group,), None),
+    versions=Versions(
+        oldest_kubernetes=(1, 31),
+        newest_kubernetes={},
+        oldest_chart=((2, 1), "the Volcano policy of a runtime"),
+        built_against={
+            # Trainer 2.2 replaced the field through which Kueue places a TrainJob.
+            KUEUE: {(2, 2): (0, 17)},
+            JOBSET: {(2, 1): (0, 10), (2, 2): (0, 11), (2, 3): (0, 12)},
+        },
+    ),
+    config=ConfigRules(
+        cautions=nothing, name_mistakes=nothing, mistakes=_mistakes, whole_config_value=None, refused_in_probes={}
+    ),
+    needs_volumes=False,
+    borrowed_namespaces=(),
+    scheduler_name=None,
+    teams=None,
+    policy=PolicyPart(variables={}, kinds=(), rules=_admission_rules),
     workloads=(TRAIN_JOB,),
+    job_kinds=(_JOB_KIND,),
+    passive_workloads=(),
+    read_only_workloads=(),
     resources=(CLUSTER_RUNTIME, RUNTIME),
+    built_in=(),
+    chart_kinds=(),
 )

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from charts import probe_pods, volcano, yunikorn
+from charts import probe_pods
 from charts.images import Image, image
-from fleet.model import Cluster
+from charts.system import TeamRuntime
+from fleet.model import Cluster, Team
 from fleet.shared.kinds import Kind, Manifest
-from fleet.systems import VOLCANO, YUNIKORN
 
 _API = "trainer.kubeflow.org/v1alpha1"
 
@@ -28,19 +28,19 @@ def torch_image(cluster: Cluster) -> Image:
     return image(cluster, "docker.io/pytorch/pytorch", "2.13.0-cuda13.0-cudnn9-runtime")
 
 
-def runtime_objects(cluster: Cluster) -> Iterator[Manifest]:
-    pod = _torch_pod(cluster)
-    yield CLUSTER_RUNTIME(TORCH_RUNTIME, labels=_FRAMEWORK, spec=runtime_spec({"spec": pod}))
+def cluster_runtimes(cluster: Cluster) -> Iterator[Manifest]:
+    yield CLUSTER_RUNTIME(TORCH_RUNTIME, labels=_FRAMEWORK, spec=runtime_spec({"spec": _torch_pod(cluster)}))
     yield CLUSTER_RUNTIME(PROBE_RUNTIME, spec=probe_runtime_spec(cluster))
-    # A TrainJob cannot name a scheduler either, so these teams get a runtime that does.
-    for team in cluster.teams_of(VOLCANO):
-        queue = {"annotations": {volcano.QUEUE_ANNOTATION: team.name}}
-        spec = runtime_spec({"metadata": queue, "spec": {**pod, "schedulerName": volcano.SCHEDULER_NAME}})
-        spec["template"]["metadata"] = queue
-        yield RUNTIME(TORCH_RUNTIME, team.name, labels=_FRAMEWORK, spec={**spec, "podGroupPolicy": {"volcano": {}}})
-    for team in cluster.teams_of(YUNIKORN):
-        spec = runtime_spec({"spec": {**pod, "schedulerName": yunikorn.SCHEDULER_NAME}})
-        yield RUNTIME(TORCH_RUNTIME, team.name, labels=_FRAMEWORK, spec=spec)
+
+
+def team_runtimes(cluster: Cluster, team: Team, runtime: TeamRuntime) -> Iterator[Manifest]:
+    """Yield a runtime that names the team's scheduler and queue, which a TrainJob cannot do itself."""
+    metadata = {"metadata": dict(runtime.metadata)} if runtime.metadata else {}
+    spec = runtime_spec({**metadata, "spec": {**_torch_pod(cluster), "schedulerName": runtime.scheduler_name}})
+    spec["template"] |= metadata
+    if runtime.pod_group_policy:
+        spec["podGroupPolicy"] = dict(runtime.pod_group_policy)
+    yield RUNTIME(TORCH_RUNTIME, team.name, labels=_FRAMEWORK, spec=spec)
 
 
 def probe_runtime_spec(cluster: Cluster) -> dict[str, Any]:

@@ -3,13 +3,28 @@
 from collections.abc import Iterator
 from typing import Any
 
-from charts import probe_pods
+from charts import cel, probe_pods
 from charts.config_text import config_text
 from charts.images import image
 from charts.quotas import team_quotas
 from charts.steps import KEEP, Chart, Step, WebhookWait
-from charts.system import WAIT_OBJECT, Pin, System, Webhooks, requests
-from fleet.model import Cluster
+from charts.system import (
+    WAIT_OBJECT,
+    ConfigRules,
+    JobKind,
+    OwnObjects,
+    Pin,
+    PolicyPart,
+    Stage,
+    System,
+    TeamRuntime,
+    TeamSupport,
+    Versions,
+    Webhooks,
+    nothing,
+    requests,
+)
+from fleet.model import Cluster, Team
 from fleet.shared.kinds import NAMESPACE, RESOURCE_QUOTA, Kind, Manifest
 from fleet.systems import VOLCANO
 
@@ -93,14 +108,79 @@ def _queue_objects(cluster: Cluster) -> Iterator[Manifest]:
         yield QUEUE(quota.team.name, spec={"weight": 1, **({"capability": quota.ceiling} if quota.ceiling else {})})
 
 
+def _runtime(team: Team) -> TeamRuntime:
+    metadata = {"annotations": {QUEUE_ANNOTATION: team.name}}
+    return TeamRuntime(scheduler_name=SCHEDULER_NAME, metadata=metadata, pod_group_policy={"volcano": {}})
+
+
+# Whether the request sets or changes an object's queue.
+_NAMES_QUEUE = (
+    f"({cel.is_a(POD_GROUP)} || {cel.is_a(VOLCANO_JOB)})"
+    " && (variables.created || object.spec.?queue != oldObject.spec.?queue)"
+)
+_CHECKED_PODS = f"(variables.accelerated + variables.pods.filter(pod, {cel.names_scheduler(SCHEDULER_NAME)}))"
+_IN_TEAMS_QUEUE = cel.either(
+    f"pod.?metadata.?annotations[?'{GROUP_ANNOTATION}'].hasValue()",
+    f"pod.?metadata.?annotations[?'{QUEUE_ANNOTATION}'].orValue('') == request.namespace",
+)
+_TEAM_RULES = (
+    # A Volcano Job names its scheduler and queue once, and its pods are checked when they are made.
+    cel.rule(
+        f"{cel.is_a(VOLCANO_JOB)} || {_CHECKED_PODS}.all(pod, {cel.bound_by(SCHEDULER_NAME)} && ({_IN_TEAMS_QUEUE}))",
+        f"accelerator pods need schedulerName {SCHEDULER_NAME}, and its pods need the annotation"
+        f" {QUEUE_ANNOTATION}={cel.TEAM} or a PodGroup",
+    ),
+    cel.rule(
+        "!variables.namesQueue || object.spec.?queue.orValue('') == request.namespace", f"spec.queue must be {cel.TEAM}"
+    ),
+)
+# Keeps the teams of other schedulers out of the queues of Volcano's teams.
+_NO_QUEUE = cel.rule(
+    "!variables.namesQueue || object.spec.?queue.orValue('default') == 'default'",
+    f"team {cel.TEAM} has no Volcano queue",
+)
+
+_JOB_KIND = JobKind(
+    kind=VOLCANO_JOB,
+    pod_templates=lambda job: [task["template"] for task in job["spec"]["tasks"]],
+    pod_templates_cel="object.spec.tasks.map(task, task.template)",
+    template_reference=None,
+    leads=True,
+)
+
 SYSTEM = System(
-    PIN,
-    _steps,
-    base_objects=_base_objects,
-    queue_objects=_queue_objects,
+    pin=PIN,
+    earlier_pins=(),
+    stage=Stage.SCHEDULER,
+    steps=_steps,
+    objects=OwnObjects(base=_base_objects, queues=_queue_objects, team_runtimes=nothing, images=nothing),
     webhooks=Webhooks("Volcano", (8443,), ("volcano.sh",), None),
+    versions=Versions(
+        oldest_kubernetes=None,
+        newest_kubernetes={(1, 12): (1, 32), (1, 13): (1, 33), (1, 14): (1, 34), (1, 15): (1, 35)},
+        oldest_chart=None,
+        built_against={},
+    ),
+    config=ConfigRules(
+        cautions=nothing,
+        name_mistakes=nothing,
+        mistakes=nothing,
+        whole_config_value=("custom", "scheduler_config_override"),
+        refused_in_probes={
+            GROUP_ANNOTATION: "names a PodGroup, and a probe must not join other pods. "
+            f"Use the annotation {GANG_SIZE_ANNOTATION}, or a Volcano Job."
+        },
+    ),
+    needs_volumes=False,
+    borrowed_namespaces=(),
+    scheduler_name=SCHEDULER_NAME,
+    teams=TeamSupport(rules=_TEAM_RULES, counts_by_pool=False, namespace_labels={}, queue_label=None, runtime=_runtime),
+    policy=PolicyPart(variables={"namesQueue": _NAMES_QUEUE}, kinds=(POD_GROUP,), rules=lambda *_: [_NO_QUEUE]),
     workloads=(VOLCANO_JOB, VOLCANO_CRON_JOB, POD_GROUP, JOB_FLOW, JOB_TEMPLATE),
+    job_kinds=(_JOB_KIND,),
+    passive_workloads=(POD_GROUP, JOB_TEMPLATE, VOLCANO_CRON_JOB),
+    read_only_workloads=(),
     resources=(QUEUE, HYPER_NODE),
     built_in=((QUEUE, "root"), (QUEUE, "default")),
-    scheduler_name=SCHEDULER_NAME,
+    chart_kinds=(),
 )

@@ -16,7 +16,7 @@ DEPLOY_RECORD = "deploy record"
 
 
 def written_for(settings: Settings, region: str, key: str) -> dict[str, Any]:
-    """What the config says about one system in one region."""
+    """Return what the config says about one system in one region."""
     regional = settings.helm_regions.get(region)
     return merged(settings.helm.written(key), regional.written(key) if regional else {})
 
@@ -24,7 +24,10 @@ def written_for(settings: Settings, region: str, key: str) -> dict[str, Any]:
 def choose_systems(
     settings: Settings, region: str, forced: Mapping[str, str], tpu_pools: Sequence[str]
 ) -> tuple[dict[str, SystemChoice], list[Mistake]]:
-    """`forced` maps each system that is on whatever the config says to the source of that."""
+    """Decide for every system whether it is on in a region.
+
+    `forced` holds the systems that are on whatever the config says, each with the source of that.
+    """
     systems = {key: _choose(settings, region, key, forced) for key in SYSTEMS}
     mistakes = []
     for needed, needed_by in _needs(systems, tpu_pools):

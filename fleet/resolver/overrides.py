@@ -10,7 +10,7 @@ OVERRIDES_KEY = "helm_enabled_overrides"
 
 
 def split_overrides(value: object) -> tuple[frozenset[str], list[Mistake]]:
-    """The valid names in a list or a comma-separated string, and what is wrong with the rest."""
+    """Return the valid names in a list or a comma-separated string, and what is wrong with the rest."""
     parts = [] if value is None else value.split(",") if isinstance(value, str) else value
     if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
         return frozenset(), [Mistake(OVERRIDES_KEY, "must be a list of names, or names joined by commas", value)]
@@ -23,7 +23,7 @@ def split_overrides(value: object) -> tuple[frozenset[str], list[Mistake]]:
 
 
 def run_overrides(context_flags: Sequence[str], optional_schedulers: str | None = None) -> str | None:
-    """The value that `-c` and `--optional-schedulers` give the overrides, or None if they leave them alone."""
+    """Return the value that `-c` and `--optional-schedulers` give the overrides, or None if they give none."""
     value = None
     for flag in context_flags:
         key, equals, value = flag.partition("=")

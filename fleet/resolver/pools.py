@@ -3,26 +3,19 @@
 from fleet import names
 from fleet.cloud import Cloud
 from fleet.model import NodeGroup, Pool, Taint
+from fleet.providers import provider_of
 from fleet.settings.context import Settings
-from fleet.settings.pools import Capacity, PoolSettings
+from fleet.settings.pools import PoolSettings
 from fleet.sites import Site
-from fleet.tables.machines import DEFAULT_SYSTEM_MACHINE, Machine, find_machine
+from fleet.tables.machines import Machine, find_machine
 from fleet.tables.tpu import SliceShape, slice_shape
-
-_EKS_CAPACITY_TYPES = {Capacity.SPOT: "SPOT", Capacity.CAPACITY_BLOCK: "CAPACITY_BLOCK"}
-_GKE_CAPACITY_LABELS = {
-    Capacity.SPOT: (names.GKE_SPOT_LABEL,),
-    Capacity.FLEX_START: (names.GKE_FLEX_START_LABEL,),
-    Capacity.QUEUED: (names.GKE_FLEX_START_LABEL, names.GKE_QUEUED_LABEL),
-}
 
 
 def system_pool_settings(settings: Settings, site: Site) -> PoolSettings:
-    pool = settings.system_pool
-    chosen = {Cloud.AWS: pool.aws_machine_type, Cloud.GCP: pool.gcp_machine_type}.get(site.cloud)
+    pool, provider = settings.system_pool, provider_of(site.cloud)
     existing = settings.existing_clusters.get(site.name)
     return PoolSettings.model_construct(
-        machine_type=chosen or DEFAULT_SYSTEM_MACHINE[site.cloud],
+        machine_type=provider.system_machine(pool) or provider.default_system_machine,
         min=pool.min,
         max=pool.max or 2 * pool.min,
         node_selector=existing.system_node_selector if existing else None,
@@ -30,7 +23,7 @@ def system_pool_settings(settings: Settings, site: Site) -> PoolSettings:
 
 
 def resolve_pool(name: str, settings: PoolSettings, cloud: Cloud, *, for_slurm: bool = False) -> Pool | None:
-    """None if the machine type or the topology is not known, which `fleet.rules` reports."""
+    """Return the pool, or None if its machine type or topology is not known, which `fleet.rules` reports."""
     machine = find_machine(settings.machine_type)
     if machine is None:
         return None
@@ -40,29 +33,28 @@ def resolve_pool(name: str, settings: PoolSettings, cloud: Cloud, *, for_slurm: 
 
     own_selector = settings.node_selector if cloud == Cloud.EXISTING else None
     selector = {names.POOL_LABEL: name} if own_selector is None else own_selector
-    labels = dict(selector)
-    taints = [Taint(names.SLURM_TAINT, "true")] if for_slurm else []
-    if machine.gpus and machine.cloud == Cloud.AWS:
-        # GKE marks its accelerator nodes itself; EKS does not.
-        labels[names.NVIDIA_PRESENT_LABEL] = "true"
-        taints.append(Taint(names.GPU_RESOURCE, "present"))
-    if machine.gpus and cloud == Cloud.AWS:
-        # The autoscaler waits for the GPUs of a new node with this label. Without it, it would start another node.
-        labels[names.EKS_GPU_LABEL] = f"nvidia-{machine.gpu_type}"
+    # In an existing cluster, the machine's cloud is not the cluster's.
+    maker = provider_of(machine.cloud)
+    from_stack = maker.stack_marks(machine)
+    labels = {**selector, **from_stack.labels, **provider_of(cloud).autoscaler_labels(machine)}
+    taints = (*([Taint(names.SLURM_TAINT, "true")] if for_slurm else []), *from_stack.taints)
+    well_known, tpu_labels = _well_known_labels(machine, settings), _tpu_labels(machine, shape)
 
-    groups = tuple(
-        NodeGroup(
-            name=group,
-            min_nodes=least,
-            max_nodes=most,
-            labels=labels,
-            taints=tuple(taints),
-            cloud_labels=_cloud_labels(group, machine, settings, shape),
-            cloud_taints=_cloud_taints(machine, settings),
+    groups = []
+    for group, least, most in _sizes(names.CLOUD_PREFIX + name, settings, shape):
+        from_cloud = maker.cloud_marks(group, machine, settings)
+        groups.append(
+            NodeGroup(
+                name=group,
+                min_nodes=least,
+                max_nodes=most,
+                labels=labels,
+                taints=taints,
+                cloud_labels={**well_known, **from_cloud.labels, **tpu_labels},
+                cloud_taints=from_cloud.taints,
+            )
         )
-        for group, least, most in _sizes(names.CLOUD_PREFIX + name, settings, shape)
-    )
-    return Pool(name, machine, settings, groups, {**selector, **_tpu_labels(machine, shape)}, shape, for_slurm)
+    return Pool(name, machine, settings, tuple(groups), {**selector, **tpu_labels}, shape, for_slurm)
 
 
 def _sizes(name: str, settings: PoolSettings, shape: SliceShape | None) -> list[tuple[str, int, int]]:
@@ -78,29 +70,7 @@ def _tpu_labels(machine: Machine, shape: SliceShape | None) -> dict[str, str]:
     return {names.TPU_ACCELERATOR_LABEL: machine.tpu_type, names.TPU_TOPOLOGY_LABEL: shape.topology} if shape else {}
 
 
-def _cloud_labels(group: str, machine: Machine, settings: PoolSettings, shape: SliceShape | None) -> dict[str, str]:
+def _well_known_labels(machine: Machine, settings: PoolSettings) -> dict[str, str]:
+    """Return the labels that a node has in every cloud."""
     labels = {names.INSTANCE_TYPE_LABEL: machine.name, names.OS_LABEL: "linux", "kubernetes.io/arch": "amd64"}
-    if settings.zone:
-        labels[names.ZONE_LABEL] = settings.zone
-    if machine.cloud == Cloud.AWS:
-        labels[names.EKS_NODE_GROUP_LABEL] = group
-        labels[names.EKS_CAPACITY_LABEL] = _EKS_CAPACITY_TYPES.get(settings.capacity, "ON_DEMAND")
-        return labels
-    labels[names.GKE_NODE_POOL_LABEL] = group
-    labels |= dict.fromkeys(_GKE_CAPACITY_LABELS.get(settings.capacity, ()), "true")
-    if settings.reservation:
-        labels[names.GKE_RESERVATION_LABEL] = settings.reservation.rpartition("/")[2]
-    if machine.gpus:
-        labels[names.GKE_GPU_LABEL] = machine.gpu_type
-    return labels | _tpu_labels(machine, shape)
-
-
-def _cloud_taints(machine: Machine, settings: PoolSettings) -> tuple[Taint, ...]:
-    if machine.cloud != Cloud.GCP:
-        return ()
-    applies = {
-        Taint(names.TPU_RESOURCE, "present"): machine.tpu_chips,
-        Taint(names.GPU_RESOURCE, "present"): machine.gpus,
-        Taint(names.GKE_QUEUED_LABEL, "true"): settings.capacity == Capacity.QUEUED,
-    }
-    return tuple(taint for taint, holds in applies.items() if holds)
+    return labels | ({names.ZONE_LABEL: settings.zone} if settings.zone else {})

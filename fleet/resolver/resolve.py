@@ -8,13 +8,13 @@ from typing import Any
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet, Pool
 from fleet.names import SYSTEM_POOL
+from fleet.providers import provider_of
 from fleet.resolver.enablement import DEPLOY_RECORD, FILE_OVERRIDE, RUN_OVERRIDE, choose_systems, written_for
 from fleet.resolver.overrides import split_overrides
 from fleet.resolver.pools import resolve_pool, system_pool_settings
 from fleet.resolver.shape import check_shape
 from fleet.resolver.teams import resolve_teams
 from fleet.rules import find_mistakes
-from fleet.rules.cautions import cautions
 from fleet.settings.context import Settings
 from fleet.shared.errors import ConfigError, Mistake
 from fleet.sites import Site, by_name_or_region, kubernetes_version, sites_of
@@ -28,7 +28,10 @@ _PoolNamed = Callable[[str, Cloud, bool], Pool | None]
 def resolve(
     context: Mapping[str, Any], path: Path, overrides: object = None, rules: ClusterRules = lambda _: ()
 ) -> Fleet:
-    """`overrides` is the run's `helm_enabled_overrides`. As with `cdk -c`, it takes the place of the file's."""
+    """Resolve a context into a fleet, or raise a ConfigError with all of its mistakes.
+
+    `overrides` is the run's `helm_enabled_overrides`. As with `cdk -c`, it takes the place of the file's.
+    """
     shaped = check_shape(context)
     settings, sites = shaped.settings, sites_of(shaped.settings)
     in_file, found = split_overrides(settings.helm_enabled_overrides)
@@ -41,7 +44,7 @@ def resolve(
     for site in sites:
         cluster, mistakes = _resolve_cluster(settings, site, forced, path.parent, pool_named)
         clusters.append(cluster)
-        remarks = [*mistakes, *cautions(cluster), *rules(cluster)]
+        remarks = [*mistakes, *provider_of(site.cloud).cautions(cluster), *rules(cluster)]
         found += (remark for remark in remarks if isinstance(remark, Mistake))
         warnings += (remark for remark in remarks if isinstance(remark, str))
     if shaped.mistakes or found:
@@ -59,7 +62,7 @@ def resolve(
 
 
 def with_deployed(cluster: Cluster, deployed: Collection[str]) -> Cluster:
-    """The same cluster with these systems on as well, because a deploy has installed them."""
+    """Return the same cluster with these systems on as well, because a deploy has installed them."""
     added = {key: DEPLOY_RECORD for key in deployed if key in cluster.systems and not cluster.enabled(key)}
     if not added:
         return cluster
@@ -69,7 +72,7 @@ def with_deployed(cluster: Cluster, deployed: Collection[str]) -> Cluster:
 
 
 def _shared_pools(settings: Settings) -> _PoolNamed:
-    """A pool is the same in every cluster of one cloud, so a large fleet resolves it once."""
+    """Return a cached resolver of pools. A pool is the same in every cluster of one cloud."""
     return cache(
         lambda name, cloud, for_slurm: resolve_pool(name, settings.node_pools[name], cloud, for_slurm=for_slurm)
     )

@@ -39,7 +39,7 @@ class Shaped:
     removed: tuple[Location, ...]
 
     def with_others(self, found: Sequence[Mistake]) -> list[Mistake]:
-        """All mistakes, given those of the other rules. One that only finds a gap would repeat another, and goes."""
+        """Add the other rules' mistakes to these, except those that only follow from a part that was left out."""
         gaps = [_as_written(_path(location), self.removed[:index]) for index, location in enumerate(self.removed)]
         others = (replace(each, path=_as_written(each.path, self.removed)) for each in found)
         return [*self.mistakes, *(each for each in others if not _follows_from(each, gaps))]
@@ -69,7 +69,7 @@ def check_shape(written: Mapping[str, Any]) -> Shaped:
 
 
 def _as_written(path: str, removed: Sequence[Location]) -> str:
-    """Leaving out an item of a list has moved the later ones up. This moves them back."""
+    """Return a path with the list positions that it has in the file, before any item was left out."""
     for *parent, position in reversed(removed):
         start = f"{_path(tuple(parent))}["
         number, _, rest = path.removeprefix(start).partition("]")
@@ -106,7 +106,7 @@ def _remove_unused(context: dict[str, Any]) -> Iterator[str]:
 
 
 def _accept_quoted_true(context: dict[str, Any]) -> Iterator[str]:
-    """GCO reads "true" as on, except for Slurm."""
+    """Turn the string "true" into true, with a warning. GCO reads it as on, except for Slurm."""
     for key in SYSTEMS:
         block = _block_at(context, ("helm", key))
         if key != SLURM and isinstance(block.get("enabled"), str) and block["enabled"].lower() == "true":
@@ -139,6 +139,7 @@ def _describe(error: ErrorDetails) -> Mistake:
 
 
 def _keys_at(location: Location) -> list[str]:
+    """Return the keys that the block at this location allows."""
     model: type[BaseModel] = Settings
     steps = iter(location)
     for step in steps:
@@ -157,15 +158,15 @@ def _path(location: Location) -> str:
 
 
 def _unsound_part(error: ErrorDetails) -> Location:
-    location = error["loc"]
-    is_parent = len(location) > 1 and (error["type"] == "missing" or location[-1] == "[key]")
-    return (
-        location[:-1] if is_parent and error["type"] != "extra_forbidden" and location not in _STAND_INS else location
-    )
+    """Return what must be left out for an error: the value, or the block that lacks a key or has a bad name."""
+    location, kind = error["loc"], error["type"]
+    if len(location) < 2 or kind == "extra_forbidden" or location in _STAND_INS:
+        return location
+    return location[:-1] if kind == "missing" or location[-1] == "[key]" else location
 
 
 def _leave_out(context: dict[str, Any], location: Location) -> bool:
-    """False if it was absent, or went with its parent."""
+    """Remove one value, or put its stand-in there. Return False if it was absent, or went with its parent."""
     parent: Any = context
     try:
         for part in location[:-1]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleet.rules import aws, clusters, gcp, pools, teams
+from fleet.cloud import Cloud
+from fleet.providers import provider_of
+from fleet.rules import clusters, pools, teams
 from fleet.settings.context import Settings
 from fleet.shared.errors import Mistake
 from fleet.sites import Site
 
 
 def find_mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
-    for rules in (clusters, pools, aws, gcp, teams):
-        yield from rules.mistakes(settings, sites)
+    yield from clusters.mistakes(settings, sites)
+    yield from pools.mistakes(settings, sites)
+    for cloud in Cloud:
+        yield from provider_of(cloud).mistakes(settings, sites)
+    yield from teams.mistakes(settings)

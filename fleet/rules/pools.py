@@ -5,20 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from fleet.cloud import Cloud
 from fleet.names import CLOUD_PREFIX, SYSTEM_POOL
+from fleet.providers import provider_of
 from fleet.rules.clusters import CLUSTER_SOURCES
 from fleet.settings.context import Settings
-from fleet.settings.pools import Capacity, PoolSettings
+from fleet.settings.pools import RESERVED_CAPACITIES, PoolSettings
 from fleet.settings.teams import QUOTA_RESOURCES
 from fleet.shared.errors import Mistake, choices, closest
 from fleet.sites import Site
+from fleet.systems import SLURM
 from fleet.tables.machines import ACCELERATED, MACHINES, PLAIN_FAMILIES, Machine, find_machine
 from fleet.tables.tpu import describe_topologies, slice_shape
-
-RESERVED_CAPACITIES = (Capacity.RESERVATION, Capacity.CAPACITY_BLOCK)
-_CAPACITIES = {
-    Cloud.AWS: (Capacity.ON_DEMAND, Capacity.SPOT, Capacity.RESERVATION, Capacity.CAPACITY_BLOCK),
-    Cloud.GCP: (Capacity.ON_DEMAND, Capacity.SPOT, Capacity.RESERVATION, Capacity.FLEX_START, Capacity.QUEUED),
-}
 
 
 def mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
@@ -38,17 +34,6 @@ def mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
     yield from _group_names(settings)
     yield from _system_pool(settings)
     yield from _references(settings)
-
-
-def hosted_in(
-    settings: Settings, sites: Sequence[Site], cloud: Cloud
-) -> Iterator[tuple[str, PoolSettings, Machine, list[Site]]]:
-    """Each pool that Muster creates in this cloud: its path, settings, machine and sites."""
-    for name, pool in settings.node_pools.items():
-        machine = find_machine(pool.machine_type)
-        hosts = [site for site in sites if site.cloud == cloud and site.hosts(pool)]
-        if machine and machine.cloud == cloud and hosts:
-            yield f"node_pools.{name}", pool, machine, hosts
 
 
 def _unknown_machine(path: str, name: str) -> Mistake:
@@ -100,8 +85,9 @@ def _tpu_size(path: str, pool: PoolSettings, machine: Machine) -> Iterator[Mista
 
 
 def _capacity(path: str, pool: PoolSettings, machine: Machine) -> Iterator[Mistake]:
-    if pool.capacity not in _CAPACITIES[machine.cloud]:
-        problem = f"{machine.cloud} has no such capacity; allowed: {', '.join(_CAPACITIES[machine.cloud])}"
+    offered = provider_of(machine.cloud).capacities
+    if pool.capacity not in offered:
+        problem = f"{machine.cloud} has no such capacity; allowed: {', '.join(offered)}"
         yield Mistake(f"{path}.capacity", problem, pool.capacity)
     elif pool.capacity in RESERVED_CAPACITIES and pool.reservation is None:
         yield Mistake(f"{path}.reservation", f"is required with capacity {pool.capacity}")
@@ -124,7 +110,8 @@ def _group_names(settings: Settings) -> Iterator[Mistake]:
 
 def _system_pool(settings: Settings) -> Iterator[Mistake]:
     pool = settings.system_pool
-    for cloud, name in ((Cloud.AWS, pool.aws_machine_type), (Cloud.GCP, pool.gcp_machine_type)):
+    for cloud in Cloud:
+        name = provider_of(cloud).system_machine(pool)
         machine = find_machine(name) if name else None
         if name and (machine is None or machine.cloud != cloud or name in ACCELERATED):
             problem = f"must be a machine of {cloud} without accelerators; Muster knows {PLAIN_FAMILIES}"
@@ -142,9 +129,8 @@ def _references(settings: Settings) -> Iterator[Mistake]:
     references = [
         ("validation.wake_pools", settings.validation.wake_pools, set(settings.node_pools), "a pool"),
         *(
-            (f"{path}.slurm.pools", helm.slurm.pools, without_tpus, "a CPU or GPU pool")
+            (f"{path}.slurm.pools", helm.written(SLURM).get("pools", ()), without_tpus, "a CPU or GPU pool")
             for path, helm in blocks.items()
-            if helm.slurm
         ),
     ]
     for path, named, allowed, kind in references:

@@ -53,7 +53,7 @@ class AwsNetwork(Block):
     """With `vpc_id`, one subnet for each zone. Each needs a route to the AWS APIs and to the registries."""
 
     def zones_in(self, region: str) -> list[str]:
-        """The zones of the control plane, and of each pool that names none."""
+        """Return the zones of the control plane, and of each pool that names none."""
         usual = [region + letter for letter in _DEFAULT_ZONE_LETTERS.get(region, "abc")]
         return sorted(self.private_subnets or self.zones or usual)
 

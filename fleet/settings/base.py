@@ -40,7 +40,10 @@ def _without_nested_comments(value: Any) -> Any:
 
 
 def _describe_keys(schema: dict[str, Any], model: type) -> None:
-    """From the docstring under each. Pydantic's own setting for this would parse the source at every start."""
+    """Describe each key of a schema by the docstring under its field.
+
+    Pydantic's own setting for this would parse the source at every start.
+    """
     for block in reversed([each for each in model.__mro__ if issubclass(each, Block)]):
         definition: Any = ast.parse(inspect.getsource(block)).body[0]
         for pair in pairwise(definition.body):

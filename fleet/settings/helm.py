@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, ConfigDict, create_model, field_validator
 
 from fleet.settings.base import Block, FreeForm, Name, matching
+from fleet.systems import NAMES, SLURM, Role, SystemName
 
 _VERSION = r"v?[0-9]{1,9}(\.[0-9]{1,9}){2}(-[-.\w]{1,99})?"
 
@@ -35,15 +36,17 @@ class SlurmSettings(SystemSettings):
     """The node pools that Slurm's workers run on. Nothing else is scheduled there."""
 
 
-class HelmSettings(Block):
-    volcano: ConfigurableSettings | None = None
-    kueue: ConfigurableSettings | None = None
-    yunikorn: ConfigurableSettings | None = None
-    slurm: SlurmSettings | None = None
-    kubeflow_trainer: SystemSettings | None = None
-    jobset: SystemSettings | None = None
-    cert_manager: SystemSettings | None = None
+def _block_of(system: SystemName) -> type[SystemSettings]:
+    if system.key == SLURM:
+        return SlurmSettings
+    return ConfigurableSettings if system.role == Role.SCHEDULER else SystemSettings
 
+
+_FIELDS: dict[str, Any] = {system.key: (_block_of(system) | None, None) for system in NAMES}
+_KeyForEachSystem = create_model("_KeyForEachSystem", __config__=ConfigDict(defer_build=True), **_FIELDS)
+
+
+class HelmSettings(Block, _KeyForEachSystem):  # type: ignore[misc, valid-type]
     @field_validator("*", mode="before")
     @classmethod
     def _not_null(cls, block: Any) -> Any:
@@ -53,6 +56,6 @@ class HelmSettings(Block):
         return block
 
     def written(self, key: str) -> dict[str, Any]:
-        """Only what the config says about one system, without defaults."""
+        """Return only what the config says about one system, without defaults."""
         settings: SystemSettings | None = getattr(self, key)
         return {name: getattr(settings, name) for name in settings.model_fields_set} if settings else {}

@@ -17,6 +17,10 @@ class Capacity(StrEnum):
     QUEUED = "queued"
 
 
+# The capacities that need a `reservation`.
+RESERVED_CAPACITIES = (Capacity.RESERVATION, Capacity.CAPACITY_BLOCK)
+
+
 class PoolSettings(Block):
     machine_type: Text
     regions: list[Text] | None = None

@@ -50,14 +50,14 @@ class ConfigError(UsageError):
 
 
 def closest(word: str, candidates: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """The candidate that `word` is most likely a misspelling of."""
+    """Return the candidate that `word` is most likely a misspelling of."""
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}
     matches = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 
 def choices(word: object, allowed: Iterable[str]) -> str:
-    """Words that say what is allowed in place of `word`, the likeliest first."""
+    """Say what is allowed in place of `word`, the likeliest first."""
     names = sorted(allowed)
     guess = closest(word, names) if isinstance(word, str) else None
     listing = f"allowed: {', '.join(names) or 'none'}"

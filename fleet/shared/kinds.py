@@ -28,7 +28,7 @@ class Kind:
         annotations: Mapping[str, str] | None = None,
         **fields: Any,
     ) -> Manifest:
-        """A manifest of this kind."""
+        """Build a manifest of this kind."""
         metadata = {
             "name": name,
             "namespace": namespace,
@@ -39,6 +39,7 @@ class Kind:
         return {"apiVersion": self.api_version, "kind": self.kind, "metadata": given, **fields}
 
     def describes(self, manifest: Mapping[str, Any]) -> bool:
+        """Return whether the manifest is of this kind."""
         return (manifest.get("apiVersion"), manifest.get("kind")) == (self.api_version, self.kind)
 
 

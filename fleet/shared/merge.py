@@ -5,7 +5,7 @@ from typing import Any
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Objects are merged key by key. Anything else in `over`, lists included, replaces what `base` has."""
+    """Return `base` with `over` merged in: objects key by key, while anything else, lists included, replaces."""
     result = dict(base)
     for key, value in over.items():
         both_objects = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)

@@ -15,7 +15,7 @@ _LONGEST_INDENTED = 2**22
 
 
 def printable(text: str) -> str:
-    """Spell out whatever a terminal, a parser or a CI system would act on."""
+    """Escape whatever a terminal, a parser or a CI system would act on."""
     text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     return _INNER_COMMAND.sub(r"\\x23", _LEADING_COMMAND.sub(r"\1\\x3a", text))
 
@@ -25,7 +25,7 @@ def one_line(text: str) -> str:
 
 
 def json_text(document: object) -> str:
-    """JSON that no CI system acts on, and that still parses to the same values."""
+    """Return JSON that no CI system acts on, and that still parses to the same values."""
     text = json.dumps(document)
     return _INNER_COMMAND.sub(r"\\u0023", text if len(text) > _LONGEST_INDENTED else json.dumps(document, indent=2))
 
@@ -35,6 +35,6 @@ def count(number: int, noun: str) -> str:
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few names, and how many more there are, for a sentence."""
+    """List the first few names, and how many more there are, for a sentence."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

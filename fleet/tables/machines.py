@@ -88,7 +88,6 @@ ACCELERATED = {
     )
 }
 
-DEFAULT_SYSTEM_MACHINE = {Cloud.AWS: "m6i.xlarge", Cloud.GCP: "e2-standard-4", Cloud.EXISTING: "e2-standard-4"}
 PLAIN_FAMILIES = "x86 machines such as m6i.xlarge, c7i.8xlarge, r7a.4xlarge, e2-standard-4 and n2-highmem-16"
 
 MACHINES = {

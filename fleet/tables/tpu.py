@@ -14,23 +14,23 @@ _SMALL_CUBES = ("2x2x1", "2x2x2", "2x2x4", "2x4x4")
 
 
 @dataclass(frozen=True)
-class _Topologies:
+class Topologies:
     listed: tuple[str, ...]
     # Beyond those listed, any block whose sides are multiples of 4, up to this many chips.
     largest_block: int = 0
 
 
-_TOPOLOGIES = {
-    "ct4p-hightpu-4t": _Topologies(_SMALL_CUBES, 4096),
-    "ct5lp-hightpu-1t": _Topologies(("1x1",)),
-    "ct5lp-hightpu-4t": _Topologies(_FLAT_SLICES),
-    "ct5lp-hightpu-8t": _Topologies(("2x4",)),
-    "ct5p-hightpu-4t": _Topologies(_SMALL_CUBES, 6144),
-    "ct6e-standard-1t": _Topologies(("1x1",)),
-    "ct6e-standard-4t": _Topologies(_FLAT_SLICES),
-    "ct6e-standard-8t": _Topologies(("2x4",)),
-    "tpu7x-standard-1t": _Topologies(("1x1x1",)),
-    "tpu7x-standard-4t": _Topologies(_SMALL_CUBES, 9216),
+TOPOLOGIES = {
+    "ct4p-hightpu-4t": Topologies(_SMALL_CUBES, 4096),
+    "ct5lp-hightpu-1t": Topologies(("1x1",)),
+    "ct5lp-hightpu-4t": Topologies(_FLAT_SLICES),
+    "ct5lp-hightpu-8t": Topologies(("2x4",)),
+    "ct5p-hightpu-4t": Topologies(_SMALL_CUBES, 6144),
+    "ct6e-standard-1t": Topologies(("1x1",)),
+    "ct6e-standard-4t": Topologies(_FLAT_SLICES),
+    "ct6e-standard-8t": Topologies(("2x4",)),
+    "tpu7x-standard-1t": Topologies(("1x1x1",)),
+    "tpu7x-standard-4t": Topologies(_SMALL_CUBES, 9216),
 }
 
 
@@ -50,10 +50,10 @@ class SliceShape:
 
 
 def slice_shape(machine: Machine, topology: str) -> SliceShape | None:
-    """The slice that this machine type forms with this topology, if it can."""
+    """Return the slice that this machine type forms with this topology, or None if it cannot."""
     if not re.fullmatch(r"[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){1,2}", topology):
         return None
-    allowed = _TOPOLOGIES[machine.name]
+    allowed = TOPOLOGIES[machine.name]
     sides = [int(side) for side in topology.split("x")]
     chips = math.prod(sides)
     is_block = len(sides) == 3 and sides == sorted(sides) and all(side % 4 == 0 for side in sides)
@@ -62,12 +62,8 @@ def slice_shape(machine: Machine, topology: str) -> SliceShape | None:
     return None
 
 
-def listed_topologies(machine: Machine) -> tuple[str, ...]:
-    return _TOPOLOGIES[machine.name].listed
-
-
 def describe_topologies(machine: Machine) -> str:
-    allowed = _TOPOLOGIES[machine.name]
+    allowed = TOPOLOGIES[machine.name]
     listed = ", ".join(allowed.listed)
     if not allowed.largest_block:
         return listed

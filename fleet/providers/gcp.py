@@ -1,19 +1,20 @@
-"""What GKE would refuse, and what it would accept although its author may not expect the result."""
+"""GKE: what it would refuse, what may surprise the config's author, and the labels and taints of its nodes."""
 
 import re
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 from itertools import combinations
 
+from fleet import names
 from fleet.cloud import Cloud
-from fleet.model import Cluster
+from fleet.model import Cluster, Taint
 from fleet.names import CLOUD_PREFIX
-from fleet.rules.pools import hosted_in
+from fleet.providers.provider import NO_MARKS, NodeMarks, Provider
 from fleet.settings.context import Settings
 from fleet.settings.gcp import GcpNetwork, Maintenance
 from fleet.settings.pools import Capacity, PoolSettings
 from fleet.shared.errors import Mistake
-from fleet.sites import Site, kubernetes_version
+from fleet.sites import Site, hosted_in, kubernetes_version
 from fleet.tables.machines import Machine
 from fleet.tables.tpu import slice_shape
 
@@ -27,6 +28,12 @@ _MOST_LABELS = 64
 _MOST_NODES_IN_A_ZONE = 1000
 _RESERVATION = r"(projects/[a-z0-9][-a-z0-9]*/reservations/)?[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _PREFIX_LENGTHS = {"nodes": (8, 28), "pods": (8, 21), "services": (16, 28)}
+
+_CAPACITY_LABELS = {
+    Capacity.SPOT: (names.GKE_SPOT_LABEL,),
+    Capacity.FLEX_START: (names.GKE_FLEX_START_LABEL,),
+    Capacity.QUEUED: (names.GKE_FLEX_START_LABEL, names.GKE_QUEUED_LABEL),
+}
 
 # By the start of the machine type's name.
 _CAPACITIES = {
@@ -57,7 +64,7 @@ def workload_policy_name(project_name: str, pool: str, topology: str) -> str:
     return f"{CLOUD_PREFIX}{project_name}-{pool}-{topology}"
 
 
-def mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
+def _mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
     ours = [site for site in sites if site.cloud == Cloud.GCP]
     if settings.gcp is None or not ours:
         return
@@ -78,8 +85,8 @@ def mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
             yield Mistake("validation.tpu.cloud_monitoring", problem, True)
 
 
-def cautions(cluster: Cluster) -> Iterator[str]:
-    if cluster.cloud != Cloud.GCP or cluster.settings.gcp is None:
+def _cautions(cluster: Cluster) -> Iterator[str]:
+    if cluster.settings.gcp is None:
         return
     for pool in cluster.pools:
         path, zone, known = f"node_pools.{pool.name}", pool.settings.zone, _TPU_ZONES.get(pool.machine.tpu_type, "")
@@ -191,3 +198,30 @@ def _version(path: str, pool: PoolSettings, machine: Machine, version: str, site
         if version < oldest:
             problem = f"needs Kubernetes {oldest} or later, and {site.name} has {version}; raise kubernetes_version"
             yield Mistake(f"{path}.{key}", problem, getattr(pool, key))
+
+
+def _cloud_marks(group: str, machine: Machine, pool: PoolSettings) -> NodeMarks:
+    labels = {names.GKE_NODE_POOL_LABEL: group, **dict.fromkeys(_CAPACITY_LABELS.get(pool.capacity, ()), "true")}
+    taints = []
+    if pool.reservation:
+        labels[names.GKE_RESERVATION_LABEL] = pool.reservation.rpartition("/")[2]
+    if machine.tpu_chips:
+        taints.append(Taint(names.TPU_RESOURCE, "present"))
+    if machine.gpus:
+        labels[names.GKE_GPU_LABEL] = machine.gpu_type
+        taints.append(Taint(names.GPU_RESOURCE, "present"))
+    if pool.capacity == Capacity.QUEUED:
+        taints.append(Taint(names.GKE_QUEUED_LABEL, "true"))
+    return NodeMarks(labels, tuple(taints))
+
+
+PROVIDER = Provider(
+    mistakes=_mistakes,
+    cautions=_cautions,
+    system_machine=lambda pool: pool.gcp_machine_type,
+    default_system_machine="e2-standard-4",
+    autoscaler_labels=lambda _: {},
+    capacities=(Capacity.ON_DEMAND, Capacity.SPOT, Capacity.RESERVATION, *FLEXIBLE_CAPACITIES),
+    stack_marks=lambda _: NO_MARKS,
+    cloud_marks=_cloud_marks,
+)

@@ -1,16 +1,18 @@
-"""What EKS would refuse."""
+"""EKS: what it would refuse, and the labels and taints of its nodes."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from fleet import names
 from fleet.cloud import Cloud
-from fleet.rules.pools import RESERVED_CAPACITIES, hosted_in
+from fleet.model import Taint
+from fleet.providers.provider import NO_MARKS, NodeMarks, Provider
 from fleet.settings.aws import EKS_VERSIONS, ZONE_LETTERS, AwsNetwork, AwsSettings
 from fleet.settings.context import Settings
-from fleet.settings.pools import Capacity, PoolSettings
+from fleet.settings.pools import RESERVED_CAPACITIES, Capacity, PoolSettings
 from fleet.shared.errors import Mistake, choices
-from fleet.sites import Site, kubernetes_version, kubernetes_version_path
+from fleet.sites import Site, hosted_in, kubernetes_version, kubernetes_version_path
 from fleet.tables.machines import Machine
 from fleet.tables.regions import AWS_REGIONS
 
@@ -18,9 +20,10 @@ _REGIONS = "deployment_regions.regional"
 # A resource takes 50. EKS, CloudFormation and the autoscaler need the rest.
 _MAX_TAGS = 35
 _TAG_CHARACTERS = r"[-\w .:/=+@]"
+_CAPACITY_TYPES = {Capacity.SPOT: "SPOT", Capacity.CAPACITY_BLOCK: "CAPACITY_BLOCK"}
 
 
-def mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
+def _mistakes(settings: Settings, sites: Sequence[Site]) -> Iterator[Mistake]:
     regions = settings.deployment_regions.regional
     if len({AWS_REGIONS[region] for region in regions}) > 1:
         yield Mistake(_REGIONS, "must lie in one AWS partition", regions)
@@ -115,3 +118,32 @@ def _tags(tags: Mapping[str, str]) -> Iterator[Mistake]:
         ):
             problem = "on AWS a key has 1 to 128 and a value 1 to 256 letters, digits, spaces and _ . : / = + - @"
             yield Mistake(f"tags.{key}", problem, value)
+
+
+def _stack_marks(machine: Machine) -> NodeMarks:
+    """Label and taint GPU nodes, which EKS does not do itself."""
+    if not machine.gpus:
+        return NO_MARKS
+    return NodeMarks({names.NVIDIA_PRESENT_LABEL: "true"}, (Taint(names.GPU_RESOURCE, "present"),))
+
+
+def _autoscaler_labels(machine: Machine) -> dict[str, str]:
+    # The autoscaler waits for the GPUs of a new node with this label. Without it, it would start another node.
+    return {names.EKS_GPU_LABEL: f"nvidia-{machine.gpu_type}"} if machine.gpus else {}
+
+
+def _cloud_marks(group: str, _: Machine, pool: PoolSettings) -> NodeMarks:
+    capacity = _CAPACITY_TYPES.get(pool.capacity, "ON_DEMAND")
+    return NodeMarks({names.EKS_NODE_GROUP_LABEL: group, names.EKS_CAPACITY_LABEL: capacity}, ())
+
+
+PROVIDER = Provider(
+    mistakes=_mistakes,
+    cautions=lambda _: (),
+    system_machine=lambda pool: pool.aws_machine_type,
+    default_system_machine="m6i.xlarge",
+    autoscaler_labels=_autoscaler_labels,
+    capacities=(Capacity.ON_DEMAND, Capacity.SPOT, Capacity.RESERVATION, Capacity.CAPACITY_BLOCK),
+    stack_marks=_stack_marks,
+    cloud_marks=_cloud_marks,
+)

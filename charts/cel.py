@@ -1,0 +1,77 @@
+"""Builders for the CEL of the teams' admission policies.
+
+Besides those that the systems bring, a rule can read these variables, which `charts.own.policies` defines:
+
+- `variables.created`: whether the request creates the object.
+- `variables.owners`: the kinds of the object's owners.
+- `variables.pods`: the pods and pod templates that the request brings.
+- `variables.accelerated`: those of them that ask for an accelerator.
+"""
+
+from dataclasses import dataclass
+
+from fleet import names
+from fleet.shared.kinds import Kind
+
+# In a message, this stands for the team's name, which is also that of its namespace and its queue.
+TEAM = "{team}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """An expression that must hold, and an expression for the message with which a request is refused otherwise."""
+
+    expression: str
+    message_expression: str
+
+
+def rule(expression: str, message: str) -> Rule:
+    """Build a rule from a plain message, which may hold `{team}` and no single quote."""
+    return Rule(expression, " + request.namespace + ".join(f"'{part}'" for part in message.split(TEAM)))
+
+
+def either(*conditions: str) -> str:
+    return " || ".join(conditions)
+
+
+def first_of(*cases: tuple[str, str], otherwise: str) -> str:
+    """Give the value of the first case whose condition holds."""
+    return " : ".join([*(f"{condition} ? {value}" for condition, value in cases), otherwise])
+
+
+def is_a(kind: Kind) -> str:
+    return f"(request.kind.group == '{kind.group}' && request.kind.kind == '{kind.kind}')"
+
+
+def asked_by_controller_of(kind: Kind) -> str:
+    """Test that the request comes from this kind's controller, which alone may write its status."""
+    return (
+        f"authorizer.group('{kind.group}').resource('{kind.plural}')"
+        ".subresource('status').namespace(request.namespace).check('update').allowed()"
+    )
+
+
+def owned_by(owner: Kind) -> str:
+    return f"'{owner.kind}' in variables.owners"
+
+
+def made_by(owner: Kind) -> str:
+    """Test that the owner's controller sends the object. Anyone can write an owner reference, so that is not enough."""
+    return f"({owned_by(owner)} && {asked_by_controller_of(owner)})"
+
+
+def asks_for_accelerators(resources: str) -> str:
+    return (
+        f"[{resources}.?limits.orValue({{}}), {resources}.?requests.orValue({{}})].exists(amounts,"
+        f" amounts.exists(name, (name.startsWith('nvidia.com/') || name == '{names.TPU_RESOURCE}')"
+        " && string(amounts[name]) != '0'))"
+    )
+
+
+def names_scheduler(scheduler_name: str) -> str:
+    return f"pod.spec.?schedulerName.orValue('') == '{scheduler_name}'"
+
+
+def bound_by(scheduler_name: str) -> str:
+    """Test that `pod` names this scheduler, and does not go around it by naming a node."""
+    return f"{names_scheduler(scheduler_name)} && pod.spec.?nodeName.orValue('') == ''"

@@ -1,0 +1,15 @@
+"""Clusters that Muster does not create. Their pools name the machine types of the clouds."""
+
+from fleet.providers.provider import NO_MARKS, Provider
+
+PROVIDER = Provider(
+    mistakes=lambda *_: (),
+    cautions=lambda _: (),
+    system_machine=lambda _: None,
+    # It only gives a twin's system nodes their size.
+    default_system_machine="e2-standard-4",
+    autoscaler_labels=lambda _: {},
+    capacities=(),
+    stack_marks=lambda _: NO_MARKS,
+    cloud_marks=lambda *_: NO_MARKS,
+)
