@@ -114,7 +114,7 @@ async def read_release(kube: Kube, name: str, namespace: str, which: str = "stat
 
 def _objects_in(text: str, source: str) -> list[Manifest]:
     try:
-        documents = parse_yaml(text, source)
+        documents = parse_yaml(text, source, as_helm=True)
     except UsageError as error:
         raise DamagedRelease(str(error)) from None
     return [item for item in documents if isinstance(item, dict) and dig(item, "metadata", "name")]

@@ -11,8 +11,8 @@ from fleet import names
 from fleet.shared.kinds import NODE
 from muster.views.report_view import summary_lines
 from tests.support.configs import H100, cluster_of, mistakes_of, muster, write
+from validation.drift.declared import objects_in
 from validation.drift.findings import Finding, Rules, findings_of
-from validation.drift.manifests import objects_in
 from validation.drift.nodes import check_nodes
 from validation.drift.pending import check_pending
 from validation.drift.refresh import judge_refresh
@@ -49,6 +49,11 @@ def test_only_what_pulumi_drops_is_pruned_from_values():
 def test_a_broken_manifest_is_not_quoted():
     with pytest.raises(DamagedRelease, match=r"^it is not valid YAML$"):
         objects_in("data: {password: [hunter2", "it")
+
+
+def test_a_manifest_over_a_limit_says_which():
+    with pytest.raises(DamagedRelease, match=r"^it is nested deeper than the limit"):
+        objects_in("[" * 200 + "]" * 200, "it")
 
 
 @pytest.mark.parametrize(

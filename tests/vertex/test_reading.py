@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 
 from fleet.shared.errors import UsageError
 from tests.vertex.specs import COMPILED, JOB, bindings, check_file, check_spec, compiled, placeholder
+from validation.vertex import check_files
+from validation.vertex.judge import Names
 
 PLAIN = (COMPILED / "ok_plain.yaml").read_text()
+PADDING = "# A large file is read like a small one.\n" * 10_000
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
 
@@ -41,7 +44,7 @@ def wrapped(spec, depth, tasks):
         ("no-suffix", "\ufeff\n" + json.dumps(compiled())),
         ("merged.yaml", PLAIN.replace("pipelineInfo:", "x: &x {a: b}\npipelineInfo:\n  <<: *x")),
         ("bare.json", json.dumps({key: value for key, value in compiled().items() if key != "schemaVersion"})),
-        ("large.yaml", PLAIN + "# Enough for the fast parser.\n" * 10_000),
+        ("large.yaml", PLAIN + PADDING),
         ("job.yaml", yaml.safe_dump({"pipelineSpec": compiled()})),
     ],
     ids=lambda value: value[:20],
@@ -72,6 +75,7 @@ def test_the_container_makes_no_difference(name, text, tmp_path):
         ("- " * 100_000, "limit"),
         (f"a: &a {'x' * 10**6}\nb: [{'*a, ' * 10**4}]", "limit"),
         (PLAIN + "root: {}\n", r'line \d+: the key "root" is given twice'),
+        (PADDING + PLAIN + "root: {}\n", r'line \d+: the key "root" is given twice'),
         ('{"pipelineInfo": {}}', 'damaged pipeline: it has no "root"'),
         ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40)), "limit"),
         (PLAIN.replace(f"executorLabel: exec-{JOB}", "executorLabel: gone"), "executor gone"),
@@ -86,6 +90,14 @@ def test_a_file_that_cannot_be_judged_says_why(text, words, tmp_path):
         (tmp_path / "file").write_text(text)
     with pytest.raises(UsageError, match=words):
         check_file(tmp_path / "file")
+
+
+@pytest.mark.parametrize("name", ["y", "n", "on", "1e3"])
+def test_a_parameter_keeps_a_name_that_looks_like_a_boolean_or_a_number(name, tmp_path):
+    spec = json.loads(json.dumps(compiled()).replace('"scheduling_strategy"', f'"{name}"'))
+    (tmp_path / "train.yaml").write_text(yaml.dump(spec) + PADDING)
+    (check,) = check_files([tmp_path / "train.yaml"], Names(strategy=name)).checks
+    assert check.verdict == "passed"
 
 
 def test_a_cycle_is_named(tmp_path):

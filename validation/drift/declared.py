@@ -4,9 +4,12 @@ import base64
 from dataclasses import dataclass
 
 from charts import own
-from clouds.kube.helm import MANAGED_BY_HELM, Installed
+from clouds.kube.helm import MANAGED_BY_HELM, DamagedRelease, Installed
+from clouds.kube.objects import dig
+from fleet.shared.errors import UsageError
 from fleet.shared.kinds import CRD, SECRET, Manifest
-from validation.drift.manifests import objects_in
+from fleet.shared.reading.files import parse_yaml
+from fleet.shared.reading.limits import OverLimit
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ def as_installed(item: Manifest, release: Installed) -> Declared:
         "annotations": {**(metadata.get("annotations") or {}), **release.marks},
     }
     return Declared({**(_as_stored(item) if SECRET.describes(item) else item), "metadata": metadata}, release)
+
+
+def objects_in(text: str, source: str) -> list[Manifest]:
+    """Return the objects that Helm makes from this YAML, the items of a List included."""
+    try:
+        documents = parse_yaml(text, source, as_helm=True)
+    except OverLimit as error:
+        raise DamagedRelease(str(error).removesuffix(".")) from None
+    except UsageError:
+        raise DamagedRelease(f"{source} is not valid YAML") from None
+    items = (item for document in documents for item in dig(document, "items") or [document])
+    return [item for item in items if dig(item, "metadata", "name") and item.get("kind") and item.get("apiVersion")]
 
 
 def _rendered(release: Installed) -> list[Manifest]:

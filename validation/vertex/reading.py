@@ -2,22 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from fleet.shared.errors import UsageError
 from fleet.shared.reading.files import parse_json, parse_yaml, read_text
-from fleet.shared.reading.limits import check_size
 from validation.vertex.spec import Damaged, Data, Pipeline
 
 _SPEC_KEYS = {"components", "deploymentSpec", "pipelineInfo"}
 _YAML_OPENINGS = ("# PIPELINE DEFINITION", "components:\n  comp-")
-_OTHER_THAN_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_MOST_OPEN_BRACKETS = 1000
-_LARGE = 128 * 2**10
-_ANCHOR = re.compile(r"&(?<![^\s\[{,]&)&*[^\s&]")
 _HOW = "Pass the file that kfp's Compiler().compile() writes."
 
 
@@ -45,31 +38,11 @@ def _looks_like_json(text: str) -> bool:
 def _documents(text: str, path: Path) -> list[Any]:
     is_json = _looks_like_json(text) and path.suffix.lower() not in (".yaml", ".yml")
     try:
-        return [parse_json(text, path)] if is_json else _parse_yaml(text, path)
+        return [parse_json(text, path)] if is_json else parse_yaml(text, path, unique_keys=True)
     except UsageError as error:
         if text.startswith(_YAML_OPENINGS) or any(f'"{key}"' in text for key in _SPEC_KEYS):
             raise UsageError(f"{path} is truncated or damaged; compile it again. {error}") from None
         raise UsageError(f"{path} is not a compiled pipeline. {error} {_HOW}") from None
-
-
-def _parse_yaml(text: str, path: Path) -> list[Any]:
-    # kfp writes 11 kB for each CustomJob, and PyYAML needs seconds for a few hundred of them.
-    if _suits_fast_parser(text):
-        import ryaml
-
-        with suppress(ValueError, TypeError, RecursionError):
-            documents: list[Any] = ryaml.loads_all(text)
-            check_size(documents, path)
-            return documents
-    return parse_yaml(text, path, unique_keys=True)
-
-
-def _suits_fast_parser(text: str) -> bool:
-    """It misses a repeated key, writes every alias out, and takes time with the square of the depth of brackets."""
-    if len(text) < _LARGE or _ANCHOR.search(text):
-        return False
-    brackets = text.encode().translate(None, _OTHER_THAN_BRACKETS)
-    return max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0) <= _MOST_OPEN_BRACKETS
 
 
 def _pipeline_in(document: Data, path: Path) -> Pipeline | None:

@@ -76,11 +76,17 @@ def parse_json(text: str, source: object) -> Any:
     return value
 
 
-def parse_yaml(text: str, source: object, *, unique_keys: bool = False) -> list[Any]:
-    """Every document that is not empty. Charts repeat keys and Helm allows it, so only users' files must not."""
+def parse_yaml(text: str, source: object, *, unique_keys: bool = False, as_helm: bool = False) -> list[Any]:
+    """Parse YAML, and return its documents that are not empty. Every key is a string.
+
+    `unique_keys` refuses a key that is given twice. It is for users' files: charts repeat keys, and Helm allows it.
+
+    `as_helm` is for text that Helm has sent to a cluster, which has to equal what the cluster holds: `y` and `n` are
+    booleans, `1e3` is a number, and an unknown tag is ignored. Otherwise those are strings, and the tag is refused.
+    """
     from fleet.shared.reading.yaml_reader import documents
 
-    return documents(text, source, unique_keys=unique_keys)
+    return documents(text, source, unique_keys=unique_keys, as_helm=as_helm)
 
 
 def _refuse_half_characters(text: str, source: object) -> None:

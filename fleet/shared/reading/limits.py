@@ -14,16 +14,20 @@ MAX_UNPACKED_BYTES = 64 * 2**20
 _CONTAINERS = frozenset((dict, list))
 
 
-def too_deep(source: object) -> UsageError:
-    return UsageError(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
+class OverLimit(UsageError):
+    """The input may be valid, but is too large or too deep."""
 
 
-def too_many_values(source: object) -> UsageError:
-    return UsageError(f"{source} holds more than the limit of {MAX_VALUES:,} values, aliases included.")
+def too_deep(source: object) -> OverLimit:
+    return OverLimit(f"{source} is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def too_large(source: object) -> UsageError:
-    return UsageError(f"{source} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+def too_many_values(source: object) -> OverLimit:
+    return OverLimit(f"{source} holds more than the limit of {MAX_VALUES:,} values, aliases included.")
+
+
+def too_large(source: object) -> OverLimit:
+    return OverLimit(f"{source} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
 
 
 def check_size(value: Any, source: object) -> None:
@@ -44,5 +48,5 @@ def unpack(packed: bytes, source: object) -> bytes:
     """Undo gzip or zlib. Raises zlib.error for anything else."""
     data = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(packed, MAX_UNPACKED_BYTES + 1)
     if len(data) > MAX_UNPACKED_BYTES:
-        raise UsageError(f"{source} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
+        raise OverLimit(f"{source} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
     return data
