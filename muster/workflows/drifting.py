@@ -8,7 +8,8 @@ from fleet.model import Cluster, Fleet
 from fleet.shared.errors import UsageError
 from muster.views.terminal import agrees, progress, warn
 from muster.workflows.checking import run_checks, twin_endpoint
-from validation.drift.findings import Finding, findings_of, repair_command
+from validation.drift.findings import Rules, findings_of
+from validation.drift.repair import repairable
 from validation.options import Options
 from validation.result import ClusterReport, Report, Verdict
 from validation.tasks.fleet_drift import ask, survey
@@ -42,15 +43,14 @@ class Drifting:
         chosen = {
             cluster.name: found
             for cluster, report in zip(self._clusters, before.clusters, strict=True)
-            if (found := _repairable(cluster, report))
+            if (found := repairable(report, Rules(cluster)))
         }
         if not chosen:
             progress("There is nothing that a repair could restore.")
             return before
         for name, findings in chosen.items():
             for finding in findings:
-                action = "delete" if finding.expected is None and not finding.field else "restore"
-                progress(f"{name}: would {action} {finding.words}")
+                progress(f"{name}: would {finding.repair} {finding.words}")
         if not yes and not agrees("Go on?"):
             raise UsageError("Nothing was changed. Answer yes, or pass --yes where nobody can be asked.")
 
@@ -79,8 +79,3 @@ def field_conflicts(fleet: Fleet, cluster: Cluster) -> str | None:
         for finding in findings_of(check)[:_MOST_LINES]:
             warn(f"{cluster.name}: a deploy may leave this edit in place: {finding.words}. {finding.fix}")
     return None
-
-
-def _repairable(cluster: Cluster, report: ClusterReport) -> list[Finding]:
-    fix = repair_command(cluster)
-    return [finding for check in report.checks for finding in findings_of(check) if finding.fix.startswith(fix)]

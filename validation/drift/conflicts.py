@@ -65,7 +65,7 @@ def _findings(
         finding = finding_of(observed, difference, fix)
         if upgraded and _is_conflict(difference, planned):
             advice = "Put the live value in the config, or drop its rule in drift.ignore and repair it."
-            yield replace(finding, fix=advice) if ignored else finding
+            yield replace(finding, fix=advice, repair=None) if ignored else finding
         elif difference.change != Change.HELD and not ignored:
             yield replace(finding, kind=Nature.NOTE)
 

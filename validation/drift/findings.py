@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Any, Self
@@ -26,6 +26,13 @@ class Nature(StrEnum):
     NOTE = "note"
 
 
+class Repair(StrEnum):
+    """What `muster drift --repair` does to the object of a finding."""
+
+    RESTORE = "restore"
+    DELETE = "delete"
+
+
 @dataclass(frozen=True)
 class Finding:
     object: str
@@ -38,10 +45,15 @@ class Finding:
     changed_by: str | None = None
     changed_at: str | None = None
     kind: Nature = Nature.DRIFT
+    # None if `muster drift --repair` leaves it alone.
+    repair: Repair | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "kind": Nature(stored["kind"])})
+        """Read a stored finding, and skip the keys that another version of Muster may have added."""
+        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+        repair = Repair(stored["repair"]) if stored.get("repair") else None
+        return cls(**{**known, "kind": Nature(stored["kind"]), "repair": repair})
 
     def to_json(self) -> dict[str, Any]:
         expected, live = self._shown()
@@ -99,12 +111,10 @@ class Rules:
         rules = self._matching(finding.object, finding.field) if finding.kind == Nature.DRIFT else []
         if rule := next(filter(self._in_force, rules), None):
             until = f" until {rule.until}" if rule.until else ""
-            return replace(finding, kind=Nature.NOTE, fix=f"Ignored{until}: {rule.reason}")
-        return (
-            replace(finding, fix=f"{finding.fix} (the rule to ignore it ended on {rules[0].until})")
-            if rules
-            else finding
-        )
+            return replace(finding, kind=Nature.NOTE, fix=f"Ignored{until}: {rule.reason}", repair=None)
+        if rules:
+            return replace(finding, fix=f"{finding.fix} (the rule to ignore it ended on {rules[0].until})")
+        return finding
 
     def check(self, check_id: str, findings: Iterable[Finding], otherwise: Outcome) -> Check:
         """Failed if any drift is left once the rules are applied. If not, `otherwise`."""
@@ -118,7 +128,7 @@ class Rules:
         return with_findings(check_id, ruled, otherwise)
 
     def _matching(self, label: str, field: str) -> list[IgnoreRule]:
-        return [rule for rule, objects, fields in self._rules if objects.fullmatch(label) and fields.fullmatch(field)]
+        return [rule for rule, labels, paths in self._rules if labels.fullmatch(label) and paths.fullmatch(field)]
 
     def _in_force(self, rule: IgnoreRule) -> bool:
         return rule.until is None or self._today <= rule.until

@@ -9,12 +9,16 @@ from fleet.shared.kinds import CRD, SECRET, Kind, Manifest
 from validation.drift import ownership
 from validation.drift.compare import Change, Comparison, Difference, compare
 from validation.drift.declared import Declared
-from validation.drift.findings import Finding, Nature, Rules, object_label, repair_command
+from validation.drift.findings import Finding, Nature, Repair, Rules, object_label, repair_command
 from validation.drift.live import UNREADABLE, Reader, Unreadable, attempt, unread
 from validation.reports.redaction import HIDDEN
 from validation.result import Check, passed
 
+# The id of each release's check starts with this.
+OBJECTS = "drift.objects"
+
 OWNERSHIP = "metadata.managedFields"
+DELETION = "metadata.deletionTimestamp"
 
 # A CRD of another version can differ in thousands.
 _MOST_OF_A_CRD = 5
@@ -69,16 +73,16 @@ def check_objects(check_id: str, observed: Sequence[Observed], cluster: Cluster,
 def findings_on(observed: Observed, fix: str, rules: Rules) -> Iterator[Finding]:
     live = observed.live
     if live is None:
-        yield Finding(observed.label, "", "present", None, fix)
+        yield Finding(observed.label, "", "present", None, fix, repair=Repair.RESTORE)
     if not isinstance(live, dict):
         return
     if is_leaving(live):
         since = live["metadata"]["deletionTimestamp"]
         fix_later = f"Wait until it is gone, then run: {fix}"
-        yield Finding(observed.label, "metadata.deletionTimestamp", None, since, fix_later, changed_at=since)
+        yield Finding(observed.label, DELETION, None, since, fix_later, changed_at=since)
     if not ownership.entries_of(live):
         # Without them, a field that was added cannot be told from a default.
-        yield Finding(observed.label, OWNERSHIP, "present", None, fix)
+        yield Finding(observed.label, OWNERSHIP, "present", None, fix, repair=Repair.RESTORE)
 
     changes = [each for each in observed.differences if each.change != Change.HELD]
     if observed.kind == CRD:
@@ -97,9 +101,9 @@ def finding_of(observed: Observed, difference: Difference, fix: str) -> Finding:
     if observed.kind == SECRET and difference.keys[:2] != ("metadata", "labels"):
         values = [None if value is None else HIDDEN for value in values]
     author = ownership.latest(claim.entry for claim in difference.claims)
-    return Finding(
-        observed.label, difference.field, values[0], values[1], fix, author.get("manager"), author.get("time")
-    )
+    expected, live = values
+    manager, time = author.get("manager"), author.get("time")
+    return Finding(observed.label, difference.field, expected, live, fix, manager, time, repair=Repair.RESTORE)
 
 
 async def _compared(reader: Reader, observed: Observed) -> Observed:

@@ -4,7 +4,9 @@ Writing the right value is not enough. Its writer would own it, and Helm 4 refus
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from charts.record import Record
 from clouds.kube.client import APPLY, ApiError, Kube, path_of
@@ -14,9 +16,9 @@ from fleet.shared.kinds import CRD, NAMESPACE, SECRET, Kind, Manifest
 from validation.drift import outside, ownership
 from validation.drift.compare import Change
 from validation.drift.declared import Declared
-from validation.drift.findings import Rules
+from validation.drift.findings import Finding, Nature, Repair, Rules
 from validation.drift.live import UNREADABLE, Reader, attempt
-from validation.drift.objects import Observed, observe
+from validation.drift.objects import DELETION, OBJECTS, Observed, observe
 from validation.drift.ownership import REPAIR_MANAGER
 from validation.drift.state import declared_in, find_record, read_releases
 from validation.options import Options
@@ -27,6 +29,38 @@ REPAIR = "drift.repair"
 _ATTEMPTS = 5
 # Others live in these, or are of a kind that they define.
 _FIRST = (NAMESPACE, CRD)
+
+
+class _Step(NamedTuple):
+    label: str
+    is_secret: bool
+    run: Callable[[], Awaitable[None]]
+
+
+def repairable(report: ClusterReport, rules: Rules) -> list[Finding]:
+    """Return the findings of a drift report that a repair would act on, each with its `repair` set."""
+    findings = []
+    for check in report.checks:
+        for stored in check.details.get("findings", ()):
+            finding = Finding.from_json(stored)
+            if "repair" not in stored:
+                finding = replace(finding, repair=_implied_repair(check.id, finding, rules))
+            if finding.repair:
+                findings.append(finding)
+    return findings
+
+
+def _implied_repair(check_id: str, finding: Finding, rules: Rules) -> Repair | None:
+    """Work out the repair of a finding that has no `repair` key.
+
+    A private cluster's drift is read by the function that was last deployed there, which may be older than that key.
+    """
+    # A note is either drift that a rule ignores, or a field that has the right value and the wrong manager.
+    if finding.kind != Nature.DRIFT and rules.ignores(finding.object, finding.field):
+        return None
+    if check_id.startswith(f"{OBJECTS}."):
+        return None if finding.field == DELETION else Repair.RESTORE
+    return Repair.DELETE if check_id == outside.YUNIKORN_CHECK and finding.kind == Nature.DRIFT else None
 
 
 async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> ClusterReport:
@@ -41,20 +75,23 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
     chosen = [each for each in observed if each.label in approved]
     chosen.sort(key=lambda each: each.kind not in _FIRST)
 
-    steps: list[tuple[str, Callable[[], Awaitable[None]]]] = [
-        (stray.label, partial(kube.delete, stray.kind, stray.live))
+    steps = [
+        _Step(stray.label, stray.kind == SECRET, partial(kube.delete, stray.kind, stray.live))
         for stray in await outside.yunikorn_strays(kube, record)
         if stray.label in approved
     ]
-    steps += ((each.label, partial(_restore, kube, each.declared, rules)) for each in chosen)
+    steps += (
+        _Step(each.label, SECRET.describes(each.declared.manifest), partial(_restore, kube, each.declared, rules))
+        for each in chosen
+    )
     done, problems = [], []
-    for label, step in steps:
+    for step in steps:
         if options.stop.is_set():
-            problems.append(unproven(f"{label} was not restored: the run was stopped", "Run it again."))
-        elif isinstance(error := await attempt(step()), UNREADABLE):
-            problems.append(_refused(label, error))
+            problems.append(unproven(f"{step.label} was not restored: the run was stopped", "Run it again."))
+        elif isinstance(error := await attempt(step.run()), UNREADABLE):
+            problems.append(_refused(step, error))
         else:
-            done.append(f"restored {label}")
+            done.append(f"restored {step.label}")
     outcome = passed(*done, f"{len(done)} objects were restored")
     if problems:
         first, *rest = problems
@@ -62,11 +99,11 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
     return ClusterReport(cluster.name, (Check.of(REPAIR, outcome),))
 
 
-def _refused(label: str, error: Exception) -> Outcome:
+def _refused(step: _Step, error: Exception) -> Outcome:
     status = error.status if isinstance(error, ApiError) else None
     # What the server says about a Secret can quote it.
-    said = f"HTTP {status}" if status and label.startswith(f"{SECRET.kind}/") else str(error)
-    cause = f"{label} was not restored: {said}"
+    said = f"HTTP {status}" if status and step.is_secret else str(error)
+    cause = f"{step.label} was not restored: {said}"
     if status == 422:
         return failed(cause, "If the field cannot be changed, delete the object and repair again.")
     if status == 403:

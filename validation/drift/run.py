@@ -16,7 +16,7 @@ from fleet.systems import KUEUE, VOLCANO, YUNIKORN
 from validation.drift import nodes, outside
 from validation.drift.findings import Rules, repair_command
 from validation.drift.live import UNREADABLE, Reader, attempt, unread
-from validation.drift.objects import check_objects, observe
+from validation.drift.objects import OBJECTS, check_objects, observe
 from validation.drift.pending import check_pending, not_deployed
 from validation.drift.releases import EXTRA, check_extra, check_release, check_rollback, is_secretive, release_check
 from validation.drift.state import ReleaseState, declared_in, find_record, read_releases
@@ -86,7 +86,7 @@ async def _objects(kube: Kube, states: Sequence[ReleaseState], cluster: Cluster,
 
     def check(state: ReleaseState, items: object) -> Check:
         name = state.recorded.name
-        check_id = f"drift.objects.{name}"
+        check_id = f"{OBJECTS}.{name}"
         if state.settled is None:
             status = state.installed.status if isinstance(state.installed, Installed) else "missing or unreadable"
             outcome = unproven(f"release {name} is {status}, so there is no manifest to compare with", "")

@@ -6,6 +6,7 @@ from typing import Any
 
 from charts.record import RECORD_NAME
 from clouds.kube.objects import dig, name_of
+from fleet.shared.kinds import SECRET
 from validation.drift.findings import object_label
 from validation.reports.redaction import HIDDEN
 
@@ -33,8 +34,9 @@ def changed_values(
         if label not in wanted or label not in present:
             yield label, "", "present" if label in wanted else None, "present" if label in present else None
             continue
+        is_secret = wanted[label].get("kind") == SECRET.kind
         for field, first, second in leaves(wanted[label], present[label], ""):
-            yield (label, field, HIDDEN, HIDDEN) if label.startswith("Secret/") else (label, field, first, second)
+            yield (label, field, HIDDEN, HIDDEN) if is_secret else (label, field, first, second)
 
 
 def leaves(first: Any, second: Any, path: str) -> Iterator[tuple[str, Any, Any]]:

@@ -30,7 +30,7 @@ FINDING_SIDES = {"drift": ("Expected", "Live"), "pending": ("Configured", "Deplo
 
 
 @dataclass(frozen=True)
-class Finding:
+class FindingRow:
     """One row of `details["findings"]`, as text."""
 
     object: str
@@ -141,11 +141,11 @@ def _root_of(check: Check, bad: Mapping[str, Check]) -> Check:
     return root
 
 
-def findings_of(check: Check) -> dict[str, list[Finding]]:
+def findings_of(check: Check) -> dict[str, list[FindingRow]]:
     """By kind, in the order of FINDING_TITLES."""
     kinds = defaultdict(list)
     for row in check.details.get("findings", ()):
-        finding = Finding(*(_as_text(row.get(column.name)) for column in fields(Finding)))
+        finding = FindingRow(*(_as_text(row.get(column.name)) for column in fields(FindingRow)))
         kinds[finding.kind if finding.kind in FINDING_TITLES else "note"].append(finding)
     return {kind: kinds[kind] for kind in FINDING_TITLES if kind in kinds}
 
