@@ -6,20 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
 from fleet.shared.text import count
+from fleet.systems import CHECK_GROUP, TITLES
 from validation.result import Check, ClusterReport, Report, Verdict
 
 WAIVED = "waived"
 # From the worst to the least. A cell shows the first that any of its checks has.
 STATES = (Verdict.FAILED.value, Verdict.UNPROVEN.value, WAIVED, Verdict.PASSED.value, Verdict.SKIPPED.value)
 MARKS = dict(zip(STATES, "✕?!✓\N{EN DASH}", strict=True))
+# In the order in which groups are shown.
 GROUP_TITLES = {
     "cluster": "Cluster",
     "release": "Releases",
-    "kueue": "Kueue",
-    "volcano": "Volcano",
-    "yunikorn": "YuniKorn",
-    "slurm": "Slurm",
-    "trainer": "Trainer",
+    **{group: TITLES[key] for key, group in CHECK_GROUP.items()},
     "tpu": "TPU",
     "vertex": "Vertex",
     "drift": "Drift",

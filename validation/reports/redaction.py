@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from validation.result import Check, Report
@@ -54,11 +54,22 @@ _remembered: set[str] = set()
 
 def remember_secrets(settings: object) -> None:
     """From now on, hide each value that these settings hold under the name of a credential, wherever it shows up."""
-    _remembered.update(value for value in _named_secrets(settings) if len(value) >= _SHORTEST_LOOSE_SECRET)
+    _remembered.update(_loose_secrets(settings))
+
+
+@cache
+def _environment_secrets() -> frozenset[str]:
+    """Return the credentials in the environment. It is read once, at the first redaction."""
+    return _loose_secrets(os.environ)
+
+
+def _loose_secrets(settings: object) -> frozenset[str]:
+    """Return the credentials in these settings that are long enough to be hidden in any text."""
+    return frozenset(value for value in _named_secrets(settings) if len(value) >= _SHORTEST_LOOSE_SECRET)
 
 
 def redact(text: str, secrets: Collection[str] = ()) -> str:
-    for secret in sorted({*_remembered, *secrets}, key=len, reverse=True):
+    for secret in sorted({*_environment_secrets(), *_remembered, *secrets}, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return _without_known_forms(text)
 
@@ -129,6 +140,3 @@ def _redacted_data(data: Any, secrets: Collection[str]) -> Any:
     if isinstance(data, list | tuple):
         return [_redacted_data(item, secrets) for item in data]
     return redact(data, secrets) if isinstance(data, str) else data
-
-
-remember_secrets(dict(os.environ))
