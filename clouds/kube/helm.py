@@ -50,24 +50,25 @@ class Installed:
     definitions: tuple[str, ...] = ()
 
     def objects(self, kinds: Collection[str] | None = None) -> list[Manifest]:
-        """Naming the kinds saves parsing the CRDs, which are most of a manifest."""
+        """Parse the manifest's objects. Naming the kinds saves parsing the CRDs, which are most of a manifest."""
         texts = _DOCUMENT_BREAK.split(self.manifest)
         if kinds is not None:
             texts = [text for text in texts if (kind := _KIND.search(text)) and kind[1] in kinds]
         return _objects_in("---\n".join(texts), f"the manifest of release {self.name}")
 
     def crds(self) -> list[Manifest]:
-        """Those of the chart's crds/ folder, which Helm installs once and never upgrades."""
+        """Parse the CRDs of the chart's crds/ folder, which Helm installs once and never upgrades."""
         items = (item for text in self.definitions for item in _objects_in(text, f"a CRD of {self.name}"))
         return list(filter(CRD.describes, items))
 
     @property
     def marks(self) -> dict[str, str]:
-        """The annotations of its objects."""
+        """The annotations by which Helm knows the release's objects."""
         return {RELEASE_ANNOTATION: self.name, NAMESPACE_ANNOTATION: self.namespace}
 
 
 def decode(secret: Manifest) -> Installed:
+    """Read a revision from its Secret. Raises DamagedRelease."""
     source = f"Secret {name_of(secret)}"
     try:
         record = json.loads(unpack(base64.b64decode(base64.b64decode(secret["data"]["release"])), source))
@@ -98,11 +99,12 @@ def decode(secret: Manifest) -> Installed:
 
 
 async def revisions(kube: Kube, name: str, namespace: str, which: str = "") -> list[Manifest]:
-    """The Secrets that hold a release's revisions. `which` is a label selector, such as status=deployed."""
+    """List the Secrets that hold a release's revisions. `which` is a label selector, such as status=deployed."""
     return await kube.list(SECRET, namespace, labels=f"owner=helm,name={name},{which}".removesuffix(","))
 
 
 async def read_release(kube: Kube, name: str, namespace: str, which: str = "status!=superseded") -> Installed | None:
+    """Return the latest revision that `which` selects, or None if there is none."""
     secrets = await revisions(kube, name, namespace, which)
 
     def revision(secret: Manifest) -> int:

@@ -70,7 +70,10 @@ class Drifting:
 
 
 def field_conflicts(fleet: Fleet, cluster: Cluster) -> str | None:
-    """Why Helm would fail this cluster's upgrade. One that cannot be asked, as before its first deploy, may go on."""
+    """Return why Helm would fail this cluster's upgrade, or None, and warn of other hand edits.
+
+    A cluster that cannot be asked, as before its first deploy, may go on.
+    """
     for check in asyncio.run(ask("conflicts", fleet, cluster, Options(), None)).checks:
         if check.verdict == Verdict.FAILED and findings_of(check):
             return f"{check.cause}. {check.fix}"

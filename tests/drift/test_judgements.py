@@ -16,7 +16,7 @@ from validation.drift.findings import Finding, Rules, findings_of
 from validation.drift.nodes import check_nodes
 from validation.drift.pending import check_pending
 from validation.drift.refresh import judge_refresh
-from validation.drift.values import pruned
+from validation.drift.values import changed_values, pruned
 from validation.result import ClusterReport, Report
 
 
@@ -163,3 +163,9 @@ def test_a_waiver_for_validation_does_not_open_the_drift_gate(tmp_path, check, w
 
 def test_yes_without_repair_is_refused():
     assert "--repair" in muster("drift", "--yes", code=2).stderr
+
+
+@pytest.mark.parametrize(("kind", "shown"), [("Secret", ("(redacted)", "(redacted)")), ("ConfigMap", ("a", "b"))])
+def test_a_secret_among_musters_own_values_is_not_shown(kind, shown):
+    old, new = ({"objects": [{"kind": kind, "metadata": {"name": "x"}, "data": {"k": each}}]} for each in "ab")
+    assert list(changed_values("base", old, new, own=True, renders_secrets=False)) == [(f"{kind}/x", "data.k", *shown)]

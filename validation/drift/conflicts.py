@@ -10,8 +10,8 @@ from clouds.kube.client import Kube
 from fleet.model import Cluster
 from validation.drift.compare import Change, Difference
 from validation.drift.declared import Declared, as_installed
-from validation.drift.findings import Finding, Nature, Rules, repair_command, with_findings
-from validation.drift.live import UNREADABLE, Reader, unread
+from validation.drift.findings import Finding, FindingKind, Rules, repair_command, with_findings
+from validation.drift.live import UNREADABLE, Reader, read_failure
 from validation.drift.objects import Observed, finding_of, observe
 from validation.drift.releases import will_be_upgraded
 from validation.drift.state import declared_in, find_record, read_releases
@@ -21,7 +21,7 @@ CONFLICTS = "drift.conflicts"
 
 
 async def conflicts(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
-    """Edits that this deploy would not trip over are notes."""
+    """Check for fields that the next deploy would write and another manager owns. Other edits are notes."""
     record = await find_record(kube, cluster)
     states = await read_releases(kube, record) if isinstance(record, Record) else []
     plan = build_plan(cluster, record.twin if isinstance(record, Record) else None)
@@ -31,28 +31,28 @@ async def conflicts(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
     for state in states:
         release, items = planned.get(state.recorded.name), declared_in(state)
         if isinstance(items, UNREADABLE):
-            outcome = unread(f"release {state.recorded.name}", items)
-        elif release and release.own and state.settled:
+            outcome = read_failure(f"release {state.recorded.name}", items)
+        elif release and release.own and state.stable:
             # Here the next manifest is known, so an edit that the config has taken over is no obstacle.
-            declared += (as_installed(item, state.settled) for item in release.values["objects"])
+            declared += (as_installed(item, state.stable) for item in release.values["objects"])
         elif release:
             declared += (item for item in items if not item.unmanaged)
 
     upgraded = {
         state.recorded.name
         for state in states
-        if state.settled and state.settled.server_side and state.recorded.name in planned
-        if will_be_upgraded(planned[state.recorded.name], state.settled)
+        if state.stable and state.stable.server_side and state.recorded.name in planned
+        if will_be_upgraded(planned[state.recorded.name], state.stable)
     }
     findings: list[Finding] = []
     rules = Rules(cluster)
     for observed in await observe(Reader(kube), declared):
         if isinstance(observed.live, UNREADABLE):
-            outcome = unread(observed.label, observed.live)
+            outcome = read_failure(observed.label, observed.live)
         name = observed.declared.release.name
         findings += _findings(observed, planned[name], name in upgraded, cluster, rules)
-    findings.sort(key=lambda finding: finding.kind != Nature.DRIFT)
-    if findings and findings[0].kind == Nature.DRIFT:
+    findings.sort(key=lambda finding: finding.kind != FindingKind.DRIFT)
+    if findings and findings[0].kind == FindingKind.DRIFT:
         outcome = failed(f"Helm would fail on a field that it does not own: {findings[0].words}", findings[0].fix)
     return ClusterReport(cluster.name, (with_findings(CONFLICTS, findings, outcome),))
 
@@ -66,12 +66,13 @@ def _findings(
         if upgraded and _is_conflict(difference, planned):
             advice = "Put the live value in the config, or drop its rule in drift.ignore and repair it."
             yield replace(finding, fix=advice, repair=None) if ignored else finding
-        elif difference.change != Change.HELD and not ignored:
-            yield replace(finding, kind=Nature.NOTE)
+        elif difference.change != Change.FOREIGN_OWNER and not ignored:
+            yield replace(finding, kind=FindingKind.NOTE)
 
 
 def _is_conflict(difference: Difference, planned: Release) -> bool:
-    if difference.change == Change.HELD:
+    """Whether Helm's server-side apply would fail on this difference."""
+    if difference.change == Change.FOREIGN_OWNER:
         # Several may own one value while they agree on it. What an upstream chart will render next is not known.
-        return difference.is_whole and (not planned.own or difference.expected != difference.live)
-    return difference.change == Change.CHANGED or any(claim.inside for claim in difference.foreign)
+        return difference.is_atomic and (not planned.own or difference.expected != difference.live)
+    return difference.change == Change.CHANGED or any(field_set.inside for field_set in difference.foreign)

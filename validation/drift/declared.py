@@ -14,6 +14,8 @@ from fleet.shared.reading.limits import OverLimit
 
 @dataclass(frozen=True)
 class Declared:
+    """An object as its release declares it."""
+
     manifest: Manifest
     release: Installed
     # From the chart's crds/ folder, which Helm installs once and never upgrades.
@@ -21,6 +23,7 @@ class Declared:
 
 
 def declared_by(release: Installed) -> list[Declared]:
+    """Return a release's objects, with the CRDs of its chart's crds/ folder."""
     definitions = (item for text in release.definitions for item in objects_in(text, f"a CRD of {release.name}"))
     return [
         *(as_installed(item, release) for item in _rendered(release)),
@@ -29,7 +32,10 @@ def declared_by(release: Installed) -> list[Declared]:
 
 
 def as_installed(item: Manifest, release: Installed) -> Declared:
-    """With the marks by which Helm knows its objects. It refuses to upgrade one that has lost them."""
+    """Add the namespace, label and annotations that Helm gives an object when it installs it.
+
+    Helm refuses to upgrade an object that has lost them.
+    """
     metadata = item["metadata"]
     metadata = {
         **metadata,
@@ -60,6 +66,7 @@ def _rendered(release: Installed) -> list[Manifest]:
 
 
 def _as_stored(secret: Manifest) -> Manifest:
+    """Return a Secret as the API server stores it, with `stringData` moved into `data`."""
     texts = secret.get("stringData") or {}
     data = {
         **{key: "".join(str(value or "").split()) for key, value in (secret.get("data") or {}).items()},

@@ -85,7 +85,7 @@ def is_run_time(manifest: Manifest, keys: Keys) -> bool:
 
 
 def in_schema(keys: Keys) -> bool:
-    """A CRD's versions get no defaults, so whatever is there has been put there."""
+    """Whether a field is in a CRD's versions. They get no defaults, so whatever is there has been put there."""
     return keys[:2] == ("spec", "versions")
 
 
@@ -101,6 +101,7 @@ def is_blank(keys: Keys, value: Any) -> bool:
 
 
 def is_default(keys: Keys, value: Any, schema: Manifest | None) -> bool:
+    """Whether the API server or a controller would fill in this value."""
     if _in_text_map(keys):
         return False
     if schema and "default" in schema:
@@ -111,6 +112,7 @@ def is_default(keys: Keys, value: Any, schema: Manifest | None) -> bool:
 
 
 def same_value(keys: Keys, expected: Any, live: Any) -> bool:
+    """Whether two values are equal, or spell the same duration or quantity."""
     if expected == live:
         return True
     if _in_text_map(keys):

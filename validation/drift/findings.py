@@ -1,4 +1,4 @@
-"""What drift finds, the rules that excuse it, and the check that it adds up to."""
+"""Findings, the rules that ignore some of them, and the check that they add up to."""
 
 import difflib
 import json
@@ -17,12 +17,15 @@ from validation.result import Check, Outcome, Verdict, failed
 # A function's answer holds at most 6 MB.
 _MOST_FINDINGS = 200
 _LONGEST_VALUE = 1000
-_LONGEST_IN_WORDS = 160
+_LONGEST_IN_SUMMARY = 160
 
 
-class Nature(StrEnum):
+class FindingKind(StrEnum):
+    # The cluster differs from what was deployed.
     DRIFT = "drift"
+    # The config differs from what was deployed.
     PENDING = "pending"
+    # Worth knowing, and fails nothing.
     NOTE = "note"
 
 
@@ -35,6 +38,8 @@ class Repair(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One difference between what is expected of an object and what was found."""
+
     object: str
     # Empty for the object as a whole.
     field: str
@@ -44,7 +49,7 @@ class Finding:
     fix: str
     changed_by: str | None = None
     changed_at: str | None = None
-    kind: Nature = Nature.DRIFT
+    kind: FindingKind = FindingKind.DRIFT
     # None if `muster drift --repair` leaves it alone.
     repair: Repair | None = None
 
@@ -53,7 +58,7 @@ class Finding:
         """Read a stored finding, and skip the keys that another version of Muster may have added."""
         known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         repair = Repair(stored["repair"]) if stored.get("repair") else None
-        return cls(**{**known, "kind": Nature(stored["kind"]), "repair": repair})
+        return cls(**{**known, "kind": FindingKind(stored["kind"]), "repair": repair})
 
     def to_json(self) -> dict[str, Any]:
         expected, live = self._shown()
@@ -61,16 +66,20 @@ class Finding:
 
     @property
     def words(self) -> str:
+        """The finding in one line, as causes and evidence give it."""
         expected, live = map(_short, self._shown())
         who = f", changed by {self.changed_by}" if self.changed_by else ""
         when = f"{'' if who else ', changed'} at {self.changed_at}" if self.changed_at else ""
         subject = f"{self.object} {self.field}".rstrip()
-        if self.kind == Nature.PENDING:
+        if self.kind == FindingKind.PENDING:
             return f"{subject}: deployed {live}, configured {expected}"
         return f"{subject}: expected {expected}, found {live}{who}{when}"
 
     def _shown(self) -> tuple[Any, Any]:
-        """Credentials are hidden first: once a value is cut or quoted, nothing could tell that it is one."""
+        """Return the expected and the live value, fit to be shown.
+
+        Credentials are hidden first: once a value is cut or quoted, nothing could tell that it is one.
+        """
         hidden = redacted_data(vars(self))
         if hidden["expected"] == hidden["live"] and self.expected != self.live:
             return HIDDEN, HIDDEN
@@ -105,26 +114,28 @@ class Rules:
         ]
 
     def ignores(self, label: str, field: str) -> bool:
+        """Whether a rule that has not expired covers this field of this object."""
         return any(map(self._in_force, self._matching(label, field)))
 
     def apply(self, finding: Finding) -> Finding:
-        rules = self._matching(finding.object, finding.field) if finding.kind == Nature.DRIFT else []
+        """Turn drift that a rule covers into a note. Drift whose rule has expired says so in its fix."""
+        rules = self._matching(finding.object, finding.field) if finding.kind == FindingKind.DRIFT else []
         if rule := next(filter(self._in_force, rules), None):
             until = f" until {rule.until}" if rule.until else ""
-            return replace(finding, kind=Nature.NOTE, fix=f"Ignored{until}: {rule.reason}", repair=None)
+            return replace(finding, kind=FindingKind.NOTE, fix=f"Ignored{until}: {rule.reason}", repair=None)
         if rules:
             return replace(finding, fix=f"{finding.fix} (the rule to ignore it ended on {rules[0].until})")
         return finding
 
     def check(self, check_id: str, findings: Iterable[Finding], otherwise: Outcome) -> Check:
-        """Failed if any drift is left once the rules are applied. If not, `otherwise`."""
-        ruled = sorted(map(self.apply, findings), key=lambda finding: finding.kind != Nature.DRIFT)
-        drift = [finding for finding in ruled if finding.kind == Nature.DRIFT]
+        """Build a check that fails if any drift is left once the rules are applied, and else has `otherwise`."""
+        ruled = sorted(map(self.apply, findings), key=lambda finding: finding.kind != FindingKind.DRIFT)
+        drift = [finding for finding in ruled if finding.kind == FindingKind.DRIFT]
         if drift:
             more = f" (and {len(drift) - 1} more)" if drift[1:] else ""
             fixes = list(dict.fromkeys(finding.fix for finding in drift))
-            unread = [otherwise.cause] if otherwise.verdict == Verdict.UNPROVEN else []
-            otherwise = failed(drift[0].words + more, " | ".join(fixes[:3]), *unread)
+            unproven = [otherwise.cause] if otherwise.verdict == Verdict.UNPROVEN else []
+            otherwise = failed(drift[0].words + more, " | ".join(fixes[:3]), *unproven)
         return with_findings(check_id, ruled, otherwise)
 
     def _matching(self, label: str, field: str) -> list[IgnoreRule]:
@@ -135,8 +146,9 @@ class Rules:
 
 
 def with_findings(check_id: str, findings: Sequence[Finding], outcome: Outcome) -> Check:
+    """Build a check with this outcome, and with the findings in its evidence and details."""
     shown = findings[:_MOST_FINDINGS]
-    lines = [each.words if each.kind == Nature.DRIFT else f"{each.kind}: {each.words}" for each in shown]
+    lines = [each.words if each.kind == FindingKind.DRIFT else f"{each.kind}: {each.words}" for each in shown]
     if left_out := len(findings) - len(shown):
         lines.append(f"and {left_out} more findings")
     outcome = replace(outcome, evidence=(*lines, *outcome.evidence))
@@ -144,13 +156,13 @@ def with_findings(check_id: str, findings: Sequence[Finding], outcome: Outcome) 
 
 
 def _pattern(glob: str, rest: str = "") -> re.Pattern[str]:
-    """Only `*` is special, since fields have brackets in their names."""
+    """Compile a glob in which only `*` is special, since fields have brackets in their names."""
     return re.compile(".*".join(map(re.escape, re.split(r"\*+", glob))) + rest, re.DOTALL)
 
 
 def _excerpts(expected: Any, live: Any) -> tuple[Any, Any]:
-    """Of two long texts, such as a config file before and after, only the lines that differ."""
-    if not (isinstance(expected, str) and isinstance(live, str)) or max(len(expected), len(live)) < _LONGEST_IN_WORDS:
+    """Cut two long texts, such as a config file before and after, down to the lines that differ."""
+    if not (isinstance(expected, str) and isinstance(live, str)) or max(len(expected), len(live)) < _LONGEST_IN_SUMMARY:
         return expected, live
     old, new = expected.splitlines(keepends=True), live.splitlines(keepends=True)
     edits = [edit for edit in difflib.SequenceMatcher(None, old, new).get_opcodes() if edit[0] != "equal"]
@@ -164,4 +176,4 @@ def _bounded(value: Any) -> Any:
 
 def _short(value: Any) -> str:
     text = "nothing" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_IN_WORDS else f"{text[:_LONGEST_IN_WORDS]}..."
+    return text if len(text) <= _LONGEST_IN_SUMMARY else f"{text[:_LONGEST_IN_SUMMARY]}..."

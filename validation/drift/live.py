@@ -15,21 +15,23 @@ from validation.result import Outcome, unproven
 Unreadable = ApiError | Unreachable | DamagedRelease
 UNREADABLE = (ApiError, Unreachable, DamagedRelease)
 
-_AT_ONCE = 16
+_MAX_CONCURRENT_GETS = 16
 # The reader may list these only in the releases' namespaces.
 _LISTED_BY_NAMESPACE = (SECRET, CONFIG_MAP)
 
 _Value = TypeVar("_Value")
 
 
-async def attempt(reading: Awaitable[_Value]) -> _Value | Unreadable:
+async def or_error(reading: Awaitable[_Value]) -> _Value | Unreadable:
+    """Await a request, and return its error instead of raising it, so that one failure does not end the run."""
     try:
         return await reading
     except UNREADABLE as error:
         return error
 
 
-def unread(what: str, error: Unreadable) -> Outcome:
+def read_failure(what: str, error: Unreadable) -> Outcome:
+    """Return the unproven outcome for something that could not be read, with the fix that suits the error."""
     if isinstance(error, Unreachable):
         fix = error.fix
     elif isinstance(error, ApiError) and error.status == 403:
@@ -40,21 +42,23 @@ def unread(what: str, error: Unreadable) -> Outcome:
 
 
 class Reader:
+    """Reads live objects, and caches API discovery and schemas."""
+
     def __init__(self, kube: Kube) -> None:
         self.kube = kube
         self._kinds: dict[str, dict[str, Kind] | Unreadable] = {}
         self._schemas: dict[Kind, Manifest | None] = {}
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._semaphore = asyncio.Semaphore(_MAX_CONCURRENT_GETS)
 
     def kind_of(self, manifest: Manifest) -> Kind | None:
-        """For a manifest that was fetched. None if the cluster does not serve its kind."""
+        """Return the kind of a manifest that was fetched, or None if the cluster does not serve it."""
         served = self._kinds[manifest["apiVersion"]]
         return served.get(manifest["kind"]) if isinstance(served, dict) else None
 
     async def fetch(self, manifests: Sequence[Manifest]) -> list[Manifest | Unreadable | None]:
-        """The live object for each manifest. None only where the server says that there is none."""
+        """Return the live object for each manifest. It is None only where the server says that there is none."""
         versions = list({manifest["apiVersion"] for manifest in manifests} - self._kinds.keys())
-        found = await asyncio.gather(*(attempt(self.kube.kinds_of(version)) for version in versions))
+        found = await asyncio.gather(*(or_error(self.kube.kinds_of(version)) for version in versions))
         self._kinds.update(zip(versions, found, strict=True))
 
         results: list[Manifest | Unreadable | None] = [None] * len(manifests)
@@ -75,7 +79,7 @@ class Reader:
         return results
 
     async def schema(self, kind: Kind) -> Manifest | None:
-        """None for a kind that is built in."""
+        """Return a custom resource's OpenAPI schema, or None for a kind that is built in."""
         if kind not in self._schemas:
             crd = await self.kube.get(CRD, f"{kind.plural}.{kind.group}") if "." in kind.group else None
             versions = {f"{kind.group}/{each['name']}": each for each in dig(crd, "spec", "versions") or ()}
@@ -85,13 +89,15 @@ class Reader:
     async def _batch(
         self, kind: Kind, namespace: str | None, manifests: Sequence[Manifest]
     ) -> Iterable[Manifest | Unreadable | None]:
+        """Fetch objects of one kind: by one list if there are several, and then by name those that it lacks."""
+
         def identity(item: Manifest) -> tuple[str | None, str]:
             return item["metadata"].get("namespace") if kind.namespaced else None, name_of(item)
 
         listed = {}
-        # Others' CRDs can be far larger than ours.
+        # CRDs are never listed, since those of other releases can be far larger than Muster's.
         if len(manifests) > 2 and kind != CRD:
-            items = await attempt(self.kube.list(kind, namespace, labels=selector(MANAGED_BY_HELM)))
+            items = await or_error(self.kube.list(kind, namespace, labels=selector(MANAGED_BY_HELM)))
             if isinstance(items, Unreachable):
                 return [items] * len(manifests)
             listed = {identity(item): item for item in items} if isinstance(items, list) else {}
@@ -100,7 +106,7 @@ class Reader:
             where, name = identity(manifest)
             if (where, name) in listed:
                 return listed[where, name]
-            async with self._turns:
-                return await attempt(self.kube.get(kind, name, where))
+            async with self._semaphore:
+                return await or_error(self.kube.get(kind, name, where))
 
         return await asyncio.gather(*map(get, manifests))

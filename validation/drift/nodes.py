@@ -11,7 +11,7 @@ from fleet.cloud import Cloud
 from fleet.model import Cluster, NodeGroup
 from fleet.shared.kinds import Manifest
 from validation.drift import ownership
-from validation.drift.findings import Finding, Nature, Rules
+from validation.drift.findings import Finding, FindingKind, Rules
 from validation.probes.nodes import is_scaling_down
 from validation.result import Check, passed
 
@@ -23,7 +23,7 @@ _MACHINE_LABELS = (
     *(names.GKE_GPU_LABEL, names.TPU_ACCELERATOR_LABEL, names.TPU_TOPOLOGY_LABEL),
 )
 # Kubernetes, the autoscaler and the clouds' agents set these for a while.
-_PASSING_TAINT = re.compile(
+_TRANSIENT_TAINT = re.compile(
     r"(node\.kubernetes\.io|node\.cloudprovider\.kubernetes\.io|node\.cilium\.io|node\.gke\.io|eks\.amazonaws\.com"
     r"|.*\.csi\.aws\.com|.*cluster-autoscaler\.kubernetes\.io|readiness\.k8s\.io)/.*"
     r"|cloud\.google\.com/(impending-node-termination|active-node-maintenance|maintenance-window-started)"
@@ -52,8 +52,10 @@ def check_nodes(nodes: Sequence[Manifest], pools: Sequence[RecordedPool], cluste
     if managed:
         pooled = {name_of(node) for listed in members.values() for node, _ in listed}
         fix = "Declare its pool in node_pools, or delete that pool."
-        strays = (name for name in map(name_of, nodes) if name not in pooled)
-        findings += (Finding(f"Node/{name}", "", None, "in no declared pool", fix, kind=Nature.NOTE) for name in strays)
+        outsiders = (name for name in map(name_of, nodes) if name not in pooled)
+        findings += (
+            Finding(f"Node/{name}", "", None, "in no declared pool", fix, kind=FindingKind.NOTE) for name in outsiders
+        )
     seen = f"{sum(map(len, members.values()))} nodes are as their pools were deployed"
     return rules.check(NODES, findings, passed(seen + (f"; at zero nodes: {', '.join(empty)}" if empty else "")))
 
@@ -61,7 +63,7 @@ def check_nodes(nodes: Sequence[Manifest], pools: Sequence[RecordedPool], cluste
 def _by_cloud_group(
     nodes: Sequence[Manifest], pools: Sequence[RecordedPool]
 ) -> Mapping[str, list[tuple[Manifest, NodeGroup]]]:
-    """The cloud's own label comes first, since ours may be the one that was changed."""
+    """Sort nodes into pools. The cloud's own label comes first, since Muster's may be the one that was changed."""
     groups = {group.name: (pool.name, group) for pool in pools for group in pool.groups}
     by_pool = {pool.name: (pool.name, pool.groups[0]) for pool in pools}
     members = defaultdict(list)
@@ -83,12 +85,14 @@ def _managed_node(node: Manifest, group: NodeGroup) -> Iterator[Finding]:
     machine = {key: group.cloud_labels[key] for key in _MACHINE_LABELS if key in group.cloud_labels}
     yield from _labels(node, {**machine, **group.labels})
     live, wanted = _taints(node), {f"{taint.key}:{taint.effect}": taint.value for taint in group.node_taints}
-    extra = [taint for taint in live if taint not in wanted and not _PASSING_TAINT.fullmatch(taint.rpartition(":")[0])]
+    extra = [
+        taint for taint in live if taint not in wanted and not _TRANSIENT_TAINT.fullmatch(taint.rpartition(":")[0])
+    ]
     yield from _taint_findings(node, wanted, [*wanted, *extra])
 
 
 def _existing_node(node: Manifest, pool: RecordedPool, group: NodeGroup) -> Iterator[Finding]:
-    """Muster did not make these nodes, so only what its plan counts on is held against them."""
+    """Compare only the labels and taints that the plan counts on, since Muster did not make the node."""
     known = (names.INSTANCE_TYPE_LABEL,) if pool.name != names.SYSTEM_POOL else ()
     machine = {key: group.cloud_labels[key] for key in known if key in labels_of(node)}
     yield from _labels(node, {**machine, **pool.selector})
@@ -122,5 +126,6 @@ def _taint_findings(node: Manifest, wanted: Mapping[str, str], compared: Sequenc
 
 
 def _author(node: Manifest, *path: str) -> tuple[str | None, str | None]:
+    """Return the field manager that most likely set a field, and when it last wrote."""
     entry = ownership.latest(each for each in ownership.entries_of(node) if dig(each, "fieldsV1", *path) is not None)
     return entry.get("manager"), entry.get("time")

@@ -9,8 +9,8 @@ from fleet.shared.kinds import CRD, SECRET, Kind, Manifest
 from validation.drift import ownership
 from validation.drift.compare import Change, Comparison, Difference, compare
 from validation.drift.declared import Declared
-from validation.drift.findings import Finding, Nature, Repair, Rules, object_label, repair_command
-from validation.drift.live import UNREADABLE, Reader, Unreadable, attempt, unread
+from validation.drift.findings import Finding, FindingKind, Repair, Rules, object_label, repair_command
+from validation.drift.live import UNREADABLE, Reader, Unreadable, or_error, read_failure
 from validation.reports.redaction import HIDDEN
 from validation.result import Check, passed
 
@@ -26,6 +26,8 @@ _MOST_OF_A_CRD = 5
 
 @dataclass(frozen=True)
 class Observed:
+    """A declared object, its live counterpart, and the differences between them."""
+
     declared: Declared
     # None if the cluster does not serve it.
     kind: Kind | None
@@ -53,6 +55,7 @@ class Observed:
 
 
 async def observe(reader: Reader, declared: Sequence[Declared]) -> list[Observed]:
+    """Fetch the live object of each declared one, and compare the two."""
     found = await reader.fetch([each.manifest for each in declared])
     return [
         await _compared(reader, Observed(each, reader.kind_of(each.manifest), live))
@@ -65,12 +68,13 @@ def check_objects(check_id: str, observed: Sequence[Observed], cluster: Cluster,
     errors = [(each.label, each.live) for each in observed if isinstance(each.live, UNREADABLE)]
     if errors:
         label, error = errors[0]
-        outcome = unread(label + (f" and {len(errors) - 1} more" if errors[1:] else ""), error)
+        outcome = read_failure(label + (f" and {len(errors) - 1} more" if errors[1:] else ""), error)
     fix = repair_command(cluster)
     return rules.check(check_id, (finding for each in observed for finding in findings_on(each, fix, rules)), outcome)
 
 
 def findings_on(observed: Observed, fix: str, rules: Rules) -> Iterator[Finding]:
+    """Yield an object's drift or, if it has none, a note on a field that another manager has taken from Helm."""
     live = observed.live
     if live is None:
         yield Finding(observed.label, "", "present", None, fix, repair=Repair.RESTORE)
@@ -84,35 +88,37 @@ def findings_on(observed: Observed, fix: str, rules: Rules) -> Iterator[Finding]
         # Without them, a field that was added cannot be told from a default.
         yield Finding(observed.label, OWNERSHIP, "present", None, fix, repair=Repair.RESTORE)
 
-    changes = [each for each in observed.differences if each.change != Change.HELD]
+    changes = [each for each in observed.differences if each.change != Change.FOREIGN_OWNER]
     if observed.kind == CRD:
         changes = sorted(changes, key=lambda each: rules.ignores(observed.label, each.field))[:_MOST_OF_A_CRD]
     yield from (finding_of(observed, each, fix) for each in changes)
-    held = [each for each in observed.differences if each.change == Change.HELD and each.is_whole]
-    held = [each for each in held if not rules.ignores(observed.label, each.field)]
-    if held and not changes and observed.declared.release.server_side and not observed.declared.unmanaged:
-        note = finding_of(observed, held[0], fix)
-        yield replace(note, kind=Nature.NOTE, expected="owned by Helm", live=f"owned by {note.changed_by}")
+    taken_over = [each for each in observed.differences if each.change == Change.FOREIGN_OWNER and each.is_atomic]
+    taken_over = [each for each in taken_over if not rules.ignores(observed.label, each.field)]
+    if taken_over and not changes and observed.declared.release.server_side and not observed.declared.unmanaged:
+        note = finding_of(observed, taken_over[0], fix)
+        yield replace(note, kind=FindingKind.NOTE, expected="owned by Helm", live=f"owned by {note.changed_by}")
 
 
 def finding_of(observed: Observed, difference: Difference, fix: str) -> Finding:
+    """Turn a difference into a finding that names its likely author and shows nothing of a Secret."""
     values = [difference.expected, difference.live]
     # Some tools keep a copy of the whole object in an annotation.
     if observed.kind == SECRET and difference.keys[:2] != ("metadata", "labels"):
         values = [None if value is None else HIDDEN for value in values]
-    author = ownership.latest(claim.entry for claim in difference.claims)
+    author = ownership.latest(field_set.entry for field_set in difference.field_sets)
     expected, live = values
     manager, time = author.get("manager"), author.get("time")
     return Finding(observed.label, difference.field, expected, live, fix, manager, time, repair=Repair.RESTORE)
 
 
 async def _compared(reader: Reader, observed: Observed) -> Observed:
+    """Fill in the differences. The schema is fetched only if a field that looks added may be a default."""
     live = observed.live
     if not isinstance(live, dict) or observed.kind is None:
         return observed
     differences = observed.compared_with(live).differences
     if any(each.change == Change.ADDED for each in differences):
-        schema = await attempt(reader.schema(observed.kind))
+        schema = await or_error(reader.schema(observed.kind))
         if isinstance(schema, UNREADABLE):
             return replace(observed, live=schema)
         observed = replace(observed, schema=schema)

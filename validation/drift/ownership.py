@@ -24,8 +24,8 @@ _SELF = "."
 Tree = dict[str, Any]
 
 
-class Claim(NamedTuple):
-    """The part of one manager's tree at some place in the object."""
+class FieldSet(NamedTuple):
+    """The fields that one field manager owns at, or below, some place in the object."""
 
     entry: Manifest
     tree: Tree
@@ -39,12 +39,13 @@ class Claim(NamedTuple):
 
     @property
     def owns(self) -> bool:
+        """Whether the manager owns the place itself, and not only fields below it."""
         return not self.tree or _SELF in self.tree
 
 
 @dataclass(frozen=True)
 class Deployer:
-    """The manager that a release's fields have to belong to."""
+    """The field manager that a release's fields have to belong to."""
 
     name: str
     # "Apply" for Helm 4 and "Update" for Helm 3. The API server takes the two for different managers.
@@ -52,36 +53,45 @@ class Deployer:
 
 
 def is_foreign(entry: Manifest) -> bool:
+    """Whether an entry's manager is neither a deployer nor the control plane, and wrote more than the status."""
     known = entry.get("manager", "").removesuffix(".exe") in (*_DEPLOYERS, *_CONTROL_PLANE)
     return not known and entry.get("subresource") != "status"
 
 
 def entries_of(item: Manifest) -> list[Manifest]:
+    """Return the object's `managedFields`."""
     return item["metadata"].get("managedFields") or []
 
 
-def claims_on(item: Manifest) -> list[Claim]:
-    return [Claim(entry, entry["fieldsV1"]) for entry in entries_of(item) if entry.get("fieldsV1")]
+def field_sets_of(item: Manifest) -> list[FieldSet]:
+    return [FieldSet(entry, entry["fieldsV1"]) for entry in entries_of(item) if entry.get("fieldsV1")]
 
 
 def latest(entries: Iterable[Manifest]) -> Manifest:
-    """The likeliest author of a change, or an empty entry."""
+    """Return the entry of the likeliest author of a change, or an empty one."""
     return max(entries, key=lambda entry: (is_foreign(entry), entry.get("time", "")), default={})
 
 
-def descend(claims: Sequence[Claim], step: str | None) -> list[Claim]:
-    if any(claim.tree for claim in claims):
-        return [Claim(c.entry, c.tree[step], (*c.path, step)) for c in claims if step is not None and step in c.tree]
-    return [claim._replace(inside=True) for claim in claims]
+def descend(field_sets: Sequence[FieldSet], step: str | None) -> list[FieldSet]:
+    """Return the field sets one step further down the object."""
+    if any(field_set.tree for field_set in field_sets):
+        return [
+            FieldSet(each.entry, each.tree[step], (*each.path, step))
+            for each in field_sets
+            if step is not None and step in each.tree
+        ]
+    return [field_set._replace(inside=True) for field_set in field_sets]
 
 
-def item_keys(claims: Iterable[Claim]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """For a keyed list, the step to each item with the values that identify it."""
-    return ((step, json.loads(step[2:])) for claim in claims for step in claim.tree if step.startswith("k:"))
+def item_keys(field_sets: Iterable[FieldSet]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the step to each item of a keyed list, with the values that identify the item."""
+    return (
+        (step, json.loads(step[2:])) for field_set in field_sets for step in field_set.tree if step.startswith("k:")
+    )
 
 
-def is_set(claims: Iterable[Claim]) -> bool:
-    return any(step.startswith("v:") for claim in claims for step in claim.tree)
+def is_set(field_sets: Iterable[FieldSet]) -> bool:
+    return any(step.startswith("v:") for field_set in field_sets for step in field_set.tree)
 
 
 def deployer_of(item: Manifest | None, *, server_side: bool) -> Deployer:
@@ -91,21 +101,23 @@ def deployer_of(item: Manifest | None, *, server_side: bool) -> Deployer:
     return Deployer(next((name for name in names if name in _DEPLOYERS), HELM_MANAGER), "Update")
 
 
-def handed_over(item: Manifest, claims: Iterable[Claim], deployer: Deployer) -> list[Manifest]:
-    """The object's entries, with these claims and all that the repair wrote given to the deployer."""
+def transfer_to_deployer(item: Manifest, field_sets: Iterable[FieldSet], deployer: Deployer) -> list[Manifest]:
+    """Return new `managedFields`, in which the deployer owns these field sets and all that the repair wrote."""
     copies = {id(entry): copy.deepcopy(entry) for entry in entries_of(item)}
     entries = list(copies.values())
     identity = {"manager": deployer.name, "operation": deployer.operation, "apiVersion": item["apiVersion"]}
-    heir = next((entry for entry in entries if identity.items() <= entry.items() and "subresource" not in entry), None)
-    if heir is None:
-        entries.append(heir := {**identity, "fieldsType": "FieldsV1", "fieldsV1": {}})
-    for claim in claims:
-        _disown(copies[id(claim.entry)]["fieldsV1"], claim.path)
-        _own(heir["fieldsV1"], claim.path)
+    new_owner = next(
+        (entry for entry in entries if identity.items() <= entry.items() and "subresource" not in entry), None
+    )
+    if new_owner is None:
+        entries.append(new_owner := {**identity, "fieldsType": "FieldsV1", "fieldsV1": {}})
+    for field_set in field_sets:
+        _disown(copies[id(field_set.entry)]["fieldsV1"], field_set.path)
+        _own(new_owner["fieldsV1"], field_set.path)
     for entry in entries:
         if entry.get("manager") == REPAIR_MANAGER:
             for path in _paths(entry.pop("fieldsV1", {})):
-                _own(heir["fieldsV1"], path)
+                _own(new_owner["fieldsV1"], path)
     return [entry for entry in entries if entry.get("fieldsV1")]
 
 

@@ -1,4 +1,4 @@
-"""The layer between the config and the last deploy. What differs here is not drift: the next deploy settles it."""
+"""The layer between the config and the last deploy. What differs here is not drift: the next deploy applies it."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -8,28 +8,29 @@ from typing import Any
 from charts.record import Record
 from fleet.model import Cluster
 from fleet.resolver.enablement import RUN_OVERRIDE
-from validation.drift.findings import Finding, Nature, deploy_command, with_findings
+from validation.drift.findings import Finding, FindingKind, deploy_command, with_findings
 from validation.drift.values import Changed, changed_values, leaves, release_label
 from validation.result import Check, Verdict, passed, skipped
 
 PENDING = "drift.pending"
 
 
-def check_pending(configured: Record, deployed: Record, cluster: Cluster, secretive: Collection[str]) -> Check:
+def check_pending(configured: Record, deployed: Record, cluster: Cluster, with_secrets: Collection[str]) -> Check:
+    """List what the next deploy would change. No text is shown of the values of the releases `with_secrets`."""
     fix = deploy_command(cluster)
     findings = list(_systems(configured, deployed, fix))
-    changes = (*_cluster(configured, deployed), *_releases(configured, deployed, secretive))
-    findings += (Finding(*change, fix, kind=Nature.PENDING) for change in changes)
+    changes = (*_cluster(configured, deployed), *_releases(configured, deployed, with_secrets))
+    findings += (Finding(*change, fix, kind=FindingKind.PENDING) for change in changes)
     return _check(findings)
 
 
 def not_deployed(cluster: Cluster) -> Check:
     fix = deploy_command(cluster)
-    return _check([Finding(f"Cluster/{cluster.name}", "", "present", None, fix, kind=Nature.PENDING)])
+    return _check([Finding(f"Cluster/{cluster.name}", "", "present", None, fix, kind=FindingKind.PENDING)])
 
 
 def failing(check: Check) -> Check:
-    """The check as `--fail-on pending` has it."""
+    """Fail the pending check if it has findings, as `--fail-on pending` asks. Other checks are left as they are."""
     return replace(check, verdict=Verdict.FAILED) if check.id == PENDING and check.details.get("findings") else check
 
 
@@ -43,11 +44,11 @@ def _check(findings: Sequence[Finding]) -> Check:
 
 def _systems(configured: Record, deployed: Record, fix: str) -> Iterator[Finding]:
     for key in sorted(configured.systems.keys() - deployed.systems.keys()):
-        yield Finding(f"System/{key}", "enabled", True, False, fix, kind=Nature.PENDING)
+        yield Finding(f"System/{key}", "enabled", True, False, fix, kind=FindingKind.PENDING)
     for key in sorted(deployed.systems.keys() - configured.systems.keys()):
         dropped = f"{key} is on by an override, which the next deploy drops. To keep it, set helm.{key}.enabled."
         advice = dropped if deployed.systems[key] == RUN_OVERRIDE else fix
-        yield Finding(f"System/{key}", "enabled", False, True, advice, kind=Nature.PENDING)
+        yield Finding(f"System/{key}", "enabled", False, True, advice, kind=FindingKind.PENDING)
 
 
 def _cluster(configured: Record, deployed: Record) -> Iterator[Changed]:
@@ -65,7 +66,7 @@ def _cluster(configured: Record, deployed: Record) -> Iterator[Changed]:
             yield f"Pool/{name}", "", "present" if name in wanted else None, "present" if name in present else None
 
 
-def _releases(configured: Record, deployed: Record, secretive: Collection[str]) -> Iterator[Changed]:
+def _releases(configured: Record, deployed: Record, with_secrets: Collection[str]) -> Iterator[Changed]:
     present = {release.name: release for release in deployed.releases}
     for release in configured.releases:
         label, previous = release_label(release.name), present.pop(release.name, None)
@@ -79,11 +80,11 @@ def _releases(configured: Record, deployed: Record, secretive: Collection[str]) 
             _as_json(release.values),
             previous.values,
             own=release.own,
-            secretive=release.name in secretive,
+            renders_secrets=release.name in with_secrets,
         )
     yield from ((release_label(name), "", None, release.version) for name, release in present.items())
 
 
 def _as_json(value: Any) -> Any:
-    """As a record holds it, with lists for tuples."""
+    """Convert a value to the form that a record holds, with lists for tuples."""
     return json.loads(json.dumps(value))

@@ -18,8 +18,8 @@ from clouds.kube.objects import dig, name_of
 from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.shared.kinds import CONFIG_MAP, DEPLOYMENT
-from validation.drift.findings import Finding, Nature, Rules, deploy_command
-from validation.drift.live import UNREADABLE, attempt, unread
+from validation.drift.findings import Finding, FindingKind, Rules, deploy_command
+from validation.drift.live import UNREADABLE, or_error, read_failure
 from validation.drift.values import changed_values, pruned, release_label
 from validation.result import Check, passed
 
@@ -28,12 +28,13 @@ EXTRA = "drift.extra-releases"
 _SECRET = re.compile(r"""^kind: *["']?Secret\b""", re.MULTILINE)
 
 
-def is_busy(installed: Installed) -> bool:
-    """Whether Helm is, or was stopped, in the middle of changing it."""
+def is_in_progress(installed: Installed) -> bool:
+    """Whether Helm is changing the release, or was stopped while it did."""
     return installed.status not in ("deployed", "failed")
 
 
-def is_secretive(installed: Installed | None) -> bool:
+def may_render_secrets(installed: Installed | None) -> bool:
+    """Whether the release renders a Secret, or is unknown and so might."""
     return installed is None or bool(_SECRET.search(installed.manifest))
 
 
@@ -46,7 +47,7 @@ async def check_release(
         return rules.check(check_id, [missing], passed("it is not installed"))
     changes = [("status", "deployed", installed.status)] if installed.status != "deployed" else []
     changes += _changes(recorded, installed)
-    fix = await _way_back(kube, recorded) or deploy_command(cluster) if changes else ""
+    fix = (await _rollback_command(kube, recorded) or deploy_command(cluster)) if changes else ""
     findings = (Finding(label, *change, fix, changed_at=installed.deployed_at or None) for change in changes)
     return rules.check(check_id, findings, passed(f"revision {installed.revision} has the recorded version and values"))
 
@@ -63,13 +64,16 @@ def _changes(recorded: Release, installed: Installed) -> Iterator[tuple[str, Any
     yield from (fact for fact in facts if fact[1] != fact[2])
     wanted, found = (each if installed.server_side else pruned(each) for each in (recorded.values, installed.values))
     for subject, field, expected, live in changed_values(
-        recorded.name, wanted, found, own=recorded.own, secretive=is_secretive(installed)
+        recorded.name, wanted, found, own=recorded.own, renders_secrets=may_render_secrets(installed)
     ):
         yield f"values.objects[{subject}].{field}".rstrip(".") if recorded.own else field, expected, live
 
 
-async def _way_back(kube: Kube, recorded: Release) -> str | None:
-    """CDK and Pulumi run Helm only for a release that the config changes, so a deploy does not undo a hand upgrade."""
+async def _rollback_command(kube: Kube, recorded: Release) -> str | None:
+    """Return the command that rolls back to the last revision that matches the record, if there is one.
+
+    CDK and Pulumi run Helm only for a release that the config changes, so a deploy does not undo a hand upgrade.
+    """
     name, namespace, matching = recorded.name, recorded.namespace, []
     with suppress(*UNREADABLE):
         history = await revisions(kube, name, namespace, "status in (deployed,superseded)")
@@ -80,7 +84,10 @@ async def _way_back(kube: Kube, recorded: Release) -> str | None:
 async def check_rollback(
     kube: Kube, record: Record, installed: Installed, cluster: Cluster, rules: Rules
 ) -> Check | None:
-    """The base release holds the record, so its rollback looks like a change that is pending. No deploy undoes it."""
+    """Report a rollback of the base release as drift, or return None if there was none.
+
+    That release holds the record, so its rollback looks like a pending change. But no deploy undoes it.
+    """
     if not installed.description.startswith("Rollback to"):
         return None
     name, planned = installed.name, from_config_map(to_config_map(build_plan(cluster, record.twin).record))
@@ -103,17 +110,18 @@ def _record_in(revision: Installed) -> Record | None:
 
 
 async def check_extra(kube: Kube, record: Record, cluster: Cluster, rules: Rules) -> Check:
+    """Check that no release of a system that is switched off is still installed."""
     recorded = {release.name for release in record.releases}
     pins = [pin for system in SYSTEMS for pin in (*system.earlier_pins, system.pin) if pin.release not in recorded]
-    answers = await asyncio.gather(*(attempt(_is_installed(kube, pin)) for pin in pins))
+    answers = await asyncio.gather(*(or_error(_is_installed(kube, pin)) for pin in pins))
     outcome, findings = passed("no system that is switched off is still installed"), []
     for pin, answer in zip(pins, answers, strict=True):
         if isinstance(answer, UNREADABLE):
-            outcome = unread(f"release {pin.release}", answer)
+            outcome = read_failure(f"release {pin.release}", answer)
         elif answer:
             fix = f"helm uninstall {pin.release} --namespace {pin.namespace}, or turn helm.{pin.system} on"
             # Many a cluster has a cert-manager for reasons of its own.
-            kind = Nature.NOTE if pin.system == cert_manager.SYSTEM.key else Nature.DRIFT
+            kind = FindingKind.NOTE if pin.system == cert_manager.SYSTEM.key else FindingKind.DRIFT
             findings.append(Finding(release_label(pin.release), "", None, "installed", fix, kind=kind))
     return rules.check(EXTRA, findings, outcome)
 
@@ -131,7 +139,7 @@ async def _is_installed(kube: Kube, pin: Pin) -> bool:
     except ApiError as error:
         if error.status != 403:
             raise
-        # The reader loses a namespace's Secrets with its release. A controller that is left gives it away too.
+        # The reader loses a namespace's Secrets with its release. A Deployment that is left shows the release too.
         controllers = await kube.list(DEPLOYMENT, pin.namespace)
         return any(dig(each, "metadata", "annotations", RELEASE_ANNOTATION) == pin.release for each in controllers)
     return installed is not None and installed.status != "uninstalled"

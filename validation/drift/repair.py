@@ -16,8 +16,8 @@ from fleet.shared.kinds import CRD, NAMESPACE, SECRET, Kind, Manifest
 from validation.drift import outside, ownership
 from validation.drift.compare import Change
 from validation.drift.declared import Declared
-from validation.drift.findings import Finding, Nature, Repair, Rules
-from validation.drift.live import UNREADABLE, Reader, attempt
+from validation.drift.findings import Finding, FindingKind, Repair, Rules
+from validation.drift.live import UNREADABLE, Reader, or_error
 from validation.drift.objects import DELETION, OBJECTS, Observed, observe
 from validation.drift.ownership import REPAIR_MANAGER
 from validation.drift.state import declared_in, find_record, read_releases
@@ -26,8 +26,8 @@ from validation.result import Check, ClusterReport, Outcome, failed, passed, unp
 
 REPAIR = "drift.repair"
 
-_ATTEMPTS = 5
-# Others live in these, or are of a kind that they define.
+_MAX_ATTEMPTS = 5
+# Restored first, since other objects live in these, or are of a kind that they define.
 _FIRST = (NAMESPACE, CRD)
 
 
@@ -56,15 +56,15 @@ def _implied_repair(check_id: str, finding: Finding, rules: Rules) -> Repair | N
     A private cluster's drift is read by the function that was last deployed there, which may be older than that key.
     """
     # A note is either drift that a rule ignores, or a field that has the right value and the wrong manager.
-    if finding.kind != Nature.DRIFT and rules.ignores(finding.object, finding.field):
+    if finding.kind != FindingKind.DRIFT and rules.ignores(finding.object, finding.field):
         return None
     if check_id.startswith(f"{OBJECTS}."):
         return None if finding.field == DELETION else Repair.RESTORE
-    return Repair.DELETE if check_id == outside.YUNIKORN_CHECK and finding.kind == Nature.DRIFT else None
+    return Repair.DELETE if check_id == outside.YUNIKORN_CHECK and finding.kind == FindingKind.DRIFT else None
 
 
 async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> ClusterReport:
-    """Only the objects in `options.approved` are touched."""
+    """Restore or delete the objects in `options.approved`, and touch no others."""
     record = await find_record(kube, cluster)
     if not isinstance(record, Record):
         outcome = record or unproven("there is no deploy record to repair from", "Run `muster deploy`.")
@@ -80,15 +80,14 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
         for stray in await outside.yunikorn_strays(kube, record)
         if stray.label in approved
     ]
-    steps += (
-        _Step(each.label, SECRET.describes(each.declared.manifest), partial(_restore, kube, each.declared, rules))
-        for each in chosen
-    )
+    for each in chosen:
+        is_secret = SECRET.describes(each.declared.manifest)
+        steps.append(_Step(each.label, is_secret, partial(_restore, kube, each.declared, rules)))
     done, problems = [], []
     for step in steps:
         if options.stop.is_set():
             problems.append(unproven(f"{step.label} was not restored: the run was stopped", "Run it again."))
-        elif isinstance(error := await attempt(step.run()), UNREADABLE):
+        elif isinstance(error := await or_error(step.run()), UNREADABLE):
             problems.append(_refused(step, error))
         else:
             done.append(f"restored {step.label}")
@@ -112,8 +111,11 @@ def _refused(step: _Step, error: Exception) -> Outcome:
 
 
 async def _restore(kube: Kube, declared: Declared, rules: Rules) -> None:
-    """Every write names the version that it was made from, so a change in between makes it start again."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
+    """Restore one object, and retry on a conflict.
+
+    Every write names the resource version that it was made from, so a change in between makes it start again.
+    """
+    for attempts_left in reversed(range(_MAX_ATTEMPTS)):
         (observed,) = await observe(Reader(kube), [declared])
         try:
             return await _restore_once(kube, observed, rules)
@@ -144,9 +146,11 @@ async def _restore_once(kube: Kube, observed: Observed, rules: Rules) -> None:
     live = await write("PUT", params=as_repair, body=observed.compared_with(live, keep).restored)
 
     # Whatever still looks added, the server has just put back, so it is a default.
-    left = (each for each in observed.compared_with(live).differences if each.change in (Change.HELD, Change.ADDED))
-    claims = [claim for each in left if not keep(each.field) for claim in each.foreign]
-    entries = ownership.handed_over(live, claims, deployer)
+    left = (
+        each for each in observed.compared_with(live).differences if each.change in (Change.FOREIGN_OWNER, Change.ADDED)
+    )
+    field_sets = [field_set for each in left if not keep(each.field) for field_set in each.foreign]
+    entries = ownership.transfer_to_deployer(live, field_sets, deployer)
     if entries != ownership.entries_of(live):
         await write("PUT", params=as_repair, body={**live, "metadata": {**live["metadata"], "managedFields": entries}})
     return None
@@ -154,11 +158,8 @@ async def _restore_once(kube: Kube, observed: Observed, rules: Rules) -> None:
 
 async def _create(kube: Kube, kind: Kind, manifest: Manifest, deployer: ownership.Deployer) -> None:
     metadata = {key: value for key, value in manifest["metadata"].items() if kind.namespaced or key != "namespace"}
-    body, params, namespace = (
-        {**manifest, "metadata": metadata},
-        {"fieldManager": deployer.name},
-        metadata.get("namespace"),
-    )
+    body, namespace = {**manifest, "metadata": metadata}, metadata.get("namespace")
+    params = {"fieldManager": deployer.name}
     if deployer.operation == "Apply":
         await kube.request(
             "PATCH", path_of(kind, namespace, name_of(body)), params=params, body=body, content_type=APPLY

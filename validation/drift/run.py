@@ -15,10 +15,17 @@ from fleet.shared.kinds import NODE
 from fleet.systems import KUEUE, VOLCANO, YUNIKORN
 from validation.drift import nodes, outside
 from validation.drift.findings import Rules, repair_command
-from validation.drift.live import UNREADABLE, Reader, attempt, unread
+from validation.drift.live import UNREADABLE, Reader, or_error, read_failure
 from validation.drift.objects import OBJECTS, check_objects, observe
 from validation.drift.pending import check_pending, not_deployed
-from validation.drift.releases import EXTRA, check_extra, check_release, check_rollback, is_secretive, release_check
+from validation.drift.releases import (
+    EXTRA,
+    check_extra,
+    check_release,
+    check_rollback,
+    may_render_secrets,
+    release_check,
+)
 from validation.drift.state import ReleaseState, declared_in, find_record, read_releases
 from validation.result import Check, ClusterReport, Outcome, passed, skipped, unproven
 
@@ -26,11 +33,12 @@ RECORD = "drift.record"
 
 
 async def drift(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
-    record = await attempt(find_record(kube, cluster))
+    """Compare a cluster with its deploy record, and that record with the config."""
+    record = await or_error(find_record(kube, cluster))
     if record is None:
         return never_deployed(cluster, "the cluster has no trace of a deploy")
     if not isinstance(record, Record):
-        outcome = record if isinstance(record, Outcome) else unread("the deploy record", record)
+        outcome = record if isinstance(record, Outcome) else read_failure("the deploy record", record)
         return ClusterReport(cluster.name, (Check.of(RECORD, outcome),))
 
     rules = Rules(cluster)
@@ -56,9 +64,9 @@ def never_deployed(cluster: Cluster, seen: str) -> ClusterReport:
 
 async def _releases(kube: Kube, record: Record, cluster: Cluster, rules: Rules) -> list[Check]:
     states = await read_releases(kube, record)
-    plain = {each.recorded.name for each in states if each.settled and not is_secretive(each.settled)}
-    secretive = set() if record.twin else {release.name for release in record.releases} - plain
-    checks = [check_pending(build_plan(cluster).record, record, cluster, secretive)]
+    plain = {each.recorded.name for each in states if each.stable and not may_render_secrets(each.stable)}
+    with_secrets = set() if record.twin else {release.name for release in record.releases} - plain
+    checks = [check_pending(build_plan(cluster).record, record, cluster, with_secrets)]
     reason = skipped("in a twin, processes stand in for the upstream releases, so Helm has no record of them")
     checks += (Check.of(release_check(name), reason) for name in (record.twin.releases if record.twin else ()))
     checks += await asyncio.gather(*(_release(kube, record, state, cluster, rules) for state in states))
@@ -68,13 +76,13 @@ async def _releases(kube: Kube, record: Record, cluster: Cluster, rules: Rules) 
 async def _release(kube: Kube, record: Record, state: ReleaseState, cluster: Cluster, rules: Rules) -> Check:
     name, installed = state.recorded.name, state.installed
     if isinstance(installed, UNREADABLE):
-        return Check.of(release_check(name), unread(f"release {name}", installed))
+        return Check.of(release_check(name), read_failure(f"release {name}", installed))
     check = await check_release(kube, state.recorded, installed, cluster, rules)
     if name != BASE_RELEASE or installed is None or check.verdict.is_bad:
         return check
-    rolled_back = await attempt(check_rollback(kube, record, installed, cluster, rules))
+    rolled_back = await or_error(check_rollback(kube, record, installed, cluster, rules))
     if isinstance(rolled_back, UNREADABLE):
-        return Check.of(check.id, unread(f"the history of release {name}", rolled_back))
+        return Check.of(check.id, read_failure(f"the history of release {name}", rolled_back))
     return rolled_back or check
 
 
@@ -87,12 +95,12 @@ async def _objects(kube: Kube, states: Sequence[ReleaseState], cluster: Cluster,
     def check(state: ReleaseState, items: object) -> Check:
         name = state.recorded.name
         check_id = f"{OBJECTS}.{name}"
-        if state.settled is None:
+        if state.stable is None:
             status = state.installed.status if isinstance(state.installed, Installed) else "missing or unreadable"
             outcome = unproven(f"release {name} is {status}, so there is no manifest to compare with", "")
             return replace(Check.of(check_id, outcome), blocked_by=release_check(name))
         if isinstance(items, UNREADABLE):
-            return Check.of(check_id, unread(f"release {name}", items))
+            return Check.of(check_id, read_failure(f"release {name}", items))
         return check_objects(check_id, by_release[name], cluster, rules)
 
     return map(check, states, declared)
@@ -107,5 +115,6 @@ async def _yunikorn(kube: Kube, record: Record, cluster: Cluster, rules: Rules) 
 
 
 async def _or_unproven(check_id: str, checking: Awaitable[Check]) -> Check:
-    check = await attempt(checking)
-    return check if isinstance(check, Check) else Check.of(check_id, unread(check_id.partition(".")[2], check))
+    """Await a check, and make it unproven if what it needs cannot be read."""
+    check = await or_error(checking)
+    return check if isinstance(check, Check) else Check.of(check_id, read_failure(check_id.partition(".")[2], check))

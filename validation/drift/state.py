@@ -1,4 +1,4 @@
-"""What was deployed to a cluster: its record, and Helm's account of each release."""
+"""What was deployed to a cluster: its record, and Helm's record of each release."""
 
 import asyncio
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from fleet.shared.kinds import CLUSTER_ROLE
 from validation.deployed import read_record
 from validation.drift.declared import Declared, declared_by
 from validation.drift.findings import deploy_command
-from validation.drift.live import UNREADABLE, Unreadable, attempt
-from validation.drift.releases import is_busy
+from validation.drift.live import UNREADABLE, Unreadable, or_error
+from validation.drift.releases import is_in_progress
 from validation.result import Outcome, Verdict, failed
 
 
@@ -26,13 +26,16 @@ class ReleaseState:
     installed: Installed | Unreadable | None
 
     @property
-    def settled(self) -> Installed | None:
-        """The release, if its manifest says what should be live."""
-        return self.installed if isinstance(self.installed, Installed) and not is_busy(self.installed) else None
+    def stable(self) -> Installed | None:
+        """The installed release, unless it is missing, unreadable or being changed."""
+        return self.installed if isinstance(self.installed, Installed) and not is_in_progress(self.installed) else None
 
 
 async def find_record(kube: Kube, cluster: Cluster) -> Record | Outcome | None:
-    """None only if there is no trace of a deploy. A record that was deleted must not make a cluster look new."""
+    """Return the deploy record, the outcome that says why it cannot be used, or None if there was no deploy.
+
+    A record that was deleted must not make a cluster look new, so its copy and other traces are looked for.
+    """
     record = await read_record(kube, cluster)
     if isinstance(record, Record) or (record and record.verdict == Verdict.FAILED):
         return record
@@ -55,16 +58,17 @@ async def find_record(kube: Kube, cluster: Cluster) -> Record | Outcome | None:
 
 
 async def read_releases(kube: Kube, record: Record) -> list[ReleaseState]:
-    """Those that Helm installed, which in a twin are only Muster's own."""
+    """Read the recorded releases that Helm installed, which in a twin are only Muster's own."""
     releases = [each for each in record.releases if not (record.twin and each.name in record.twin.releases)]
-    found = await asyncio.gather(*(attempt(read_release(kube, each.name, each.namespace)) for each in releases))
+    found = await asyncio.gather(*(or_error(read_release(kube, each.name, each.namespace)) for each in releases))
     return [ReleaseState(*pair) for pair in zip(releases, found, strict=True)]
 
 
 def declared_in(state: ReleaseState) -> list[Declared] | Unreadable:
+    """Return the objects that a release declares, or the error that keeps them from being read."""
     if isinstance(state.installed, UNREADABLE):
         return state.installed
     try:
-        return declared_by(state.settled) if state.settled else []
+        return declared_by(state.stable) if state.stable else []
     except DamagedRelease as error:
         return error

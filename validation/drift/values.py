@@ -21,12 +21,15 @@ def release_label(name: str) -> str:
 
 
 def changed_values(
-    release: str, expected: Mapping[str, Any], found: Mapping[str, Any], *, own: bool, secretive: bool
+    release: str, expected: Mapping[str, Any], found: Mapping[str, Any], *, own: bool, renders_secrets: bool
 ) -> Iterator[Changed]:
-    """The object, the field and both values. A `secretive` release fills Secrets, so none of its text is shown."""
+    """Yield the object, the field and both values of each change.
+
+    If the release renders Secrets, any of its text may end up in one, so none is shown.
+    """
     if not own:
         for field, *values in leaves(expected, found, "values"):
-            first, second = (masked(field, value, secretive) for value in values)
+            first, second = (masked(field, value, renders_secrets) for value in values)
             yield release_label(release), field, first, second
         return
     wanted, present = _objects(expected), _objects(found)
@@ -40,6 +43,7 @@ def changed_values(
 
 
 def leaves(first: Any, second: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the path and both values of each innermost difference."""
     if first == second:
         return
     maps: list[Any] = [{} if side is _MISSING else side for side in (first, second)]
@@ -56,7 +60,7 @@ def leaves(first: Any, second: Any, path: str) -> Iterator[tuple[str, Any, Any]]
 
 
 def pruned(values: Any) -> Any:
-    """Without nulls and empty lists, which Pulumi drops before Helm sees them, and the maps that this leaves empty."""
+    """Drop nulls and empty lists, as Pulumi does before Helm sees them, and the maps that this leaves empty."""
     if isinstance(values, list):
         return list(map(pruned, values))
     if not isinstance(values, Mapping):
@@ -65,6 +69,7 @@ def pruned(values: Any) -> Any:
 
 
 def masked(field: str, value: Any, always: bool = False) -> Any:
+    """Hide a value whose field or content suggests a credential. With `always`, hide any text."""
     if value is None or isinstance(value, bool):
         return value
     nested = isinstance(value, list | dict) and _SENSITIVE.search(str(value))
@@ -72,7 +77,7 @@ def masked(field: str, value: Any, always: bool = False) -> Any:
 
 
 def _objects(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The deploy record is left out, since it cannot hold itself."""
+    """Index a release's objects by label. The deploy record is left out, since it cannot hold itself."""
     return {
         object_label(item.get("kind"), dig(item, "metadata", "namespace"), name_of(item)): item
         for item in values.get("objects") or ()

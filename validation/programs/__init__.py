@@ -10,14 +10,14 @@ _FOLDER = Path(__file__).parent
 
 
 def command(name: str) -> tuple[str, ...]:
-    """The container command that runs a program."""
+    """Return the container command that runs a program."""
     # Kubernetes expands $(NAME) in a command and reads $$ as $.
     source = (_FOLDER / f"{name}.py").read_text(encoding="utf-8").replace("$", "$$")
     return ("python3", "-c", source)
 
 
 def identify(container_command: list[str]) -> Path | None:
-    """Our own copy of the program that this command carries, if it carries one unchanged."""
+    """Return the file of the program that this command carries, or None if it carries none unchanged."""
     if container_command[:2] != ["python3", "-c"]:
         return None
     # Read afresh, since a twin can outlast an upgrade of Muster.

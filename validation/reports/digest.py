@@ -51,13 +51,13 @@ class Problem:
 
     @property
     def state(self) -> str:
-        """A waiver of the root cause does not cover the checks that it blocked."""
+        """The worst state among its checks: a waiver of the root cause does not cover those that it blocked."""
         return worst((self.check, *self.blocked))
 
 
 @dataclass
 class Remark:
-    """Words that several checks or clusters share."""
+    """A message that several checks or clusters share."""
 
     text: str
     fix: str = ""
@@ -86,11 +86,12 @@ def by_group(checks: Iterable[Check]) -> dict[str, list[Check]]:
 
 
 def real_clusters(report: Report) -> list[ClusterReport]:
-    """Without the entry that holds the fleet's Vertex pipelines."""
+    """Return the report's entries, less the one that holds the fleet's Vertex pipelines."""
     return [each for each in report.clusters if {check.group for check in each.checks} != {"vertex"}]
 
 
 def scope(report: Report) -> str:
+    """Say what the report covers, such as "2 clusters and 1 pipeline"."""
     clusters, pipelines = (
         len(real_clusters(report)),
         sum("file" in each.details for each in by_group(report.checks).get("vertex", ())),
@@ -114,7 +115,7 @@ def headline(report: Report) -> str:
 
 
 def problems(report: Report) -> list[Problem]:
-    """The worst first. Each bad check is in exactly one."""
+    """Group the bad checks by root cause, the worst first. Each bad check is in exactly one problem."""
     found: dict[str, Problem] = {}
     for cluster in report.clusters:
         bad = [check for check in cluster.checks if check.verdict.is_bad]
@@ -140,7 +141,7 @@ def _root_of(check: Check, bad: Mapping[str, Check]) -> Check:
 
 
 def findings_of(check: Check) -> dict[str, list[FindingRow]]:
-    """By kind, in the order of FINDING_TITLES."""
+    """Group a check's findings by kind, in the order of FINDING_TITLES."""
     kinds = defaultdict(list)
     for row in check.details.get("findings", ()):
         finding = FindingRow(*(_as_text(row.get(column.name)) for column in fields(FindingRow)))
@@ -149,7 +150,7 @@ def findings_of(check: Check) -> dict[str, list[FindingRow]]:
 
 
 def harmless_findings(report: Report) -> list[tuple[str, Check]]:
-    """Checks that have findings and are in no problem's table, each with its cluster."""
+    """Return the checks that have findings and are in no problem's table, each with its cluster."""
     return [
         (cluster.name, check)
         for cluster in report.clusters
@@ -186,6 +187,7 @@ def gaps(report: Report) -> list[Remark]:
 
 
 def _gathered(said: Iterable[tuple[str, str, str, str]]) -> list[Remark]:
+    """Merge equal messages. Each item is a cluster, a check id, a text and a fix."""
     remarks: dict[tuple[str, str], Remark] = {}
     for cluster, check_id, text, fix in said:
         remark = remarks.setdefault((text, fix), Remark(text, fix))

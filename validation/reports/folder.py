@@ -30,7 +30,7 @@ def check_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """A reader, such as node_exporter, sees the old file or the new one, and never a part."""
+    """Replace a file in one step, so that a reader such as node_exporter never sees a part of it."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:

@@ -69,6 +69,7 @@ def _loose_secrets(settings: object) -> frozenset[str]:
 
 
 def redact(text: str, secrets: Collection[str] = ()) -> str:
+    """Hide these secrets, the remembered ones, those of the environment, and anything in a credential's form."""
     for secret in sorted({*_environment_secrets(), *_remembered, *secrets}, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return _without_known_forms(text)
@@ -109,7 +110,7 @@ def redacted_data(data: Any) -> Any:
 
 
 def _secret_keys(data: Mapping[Any, Any]) -> set[Any]:
-    """The keys of one object whose values are secret."""
+    """Return the keys of one object whose values are secret."""
     keys = {key for key, value in data.items() if isinstance(value, str) and _SECRET_KEY.search(str(key))}
     if data.get("kind") == "Secret":
         keys |= {"data", "stringData"}

@@ -37,7 +37,7 @@ class NodePool:
 
     @property
     def columns(self) -> int:
-        """A power of two that makes the tiles about square."""
+        """The number of columns: a power of two that makes the grid of hosts about square."""
         return int(2 ** math.ceil(math.log2(max(len(self.hosts) + self.missing, 1)) / 2))
 
 
@@ -53,7 +53,7 @@ class PoolPicture:
 
 
 def pictures_of(checks: Iterable[Check]) -> dict[str, PoolPicture]:
-    """By the name of the configured pool."""
+    """Build a picture of each configured pool, by the pool's name."""
     by_pool = defaultdict(list)
     for check in checks:
         if check.group == "tpu" and "pool" in check.details:
@@ -71,16 +71,16 @@ def _picture(name: str, checks: Sequence[Check]) -> PoolPicture:
     hosts_per_slice, chips = facts.get("hosts_per_slice", 0), facts.get("chips_per_host", 0)
     listed: Mapping[str, Mapping[str, object]] = facts.get("node_pools", {})
 
-    homes = defaultdict(set)
+    pools_of_slice = defaultdict(set)
     for pool, hosts in listed.items():
         for host in hosts.keys() & slice_of.keys():
-            homes[slice_of[host]].add(pool)
+            pools_of_slice[slice_of[host]].add(pool)
 
     def listed_pool(pool: str) -> NodePool:
         offers = {host: str(listed[pool][host] or 0) for host in sorted(listed[pool], key=_natural)}
         hosts = [Host(host, offer, offer != str(chips), slice_of.get(host)) for host, offer in offers.items()]
-        numbers = sorted(number for number, pools in homes.items() if pool in pools)
-        split = any(len(homes[number]) > 1 for number in numbers)
+        numbers = sorted(number for number, pools in pools_of_slice.items() if pool in pools)
+        split = any(len(pools_of_slice[number]) > 1 for number in numbers)
         missing = max(hosts_per_slice - len(hosts), 0)
         return NodePool(pool or "no node pool", hosts, missing, pool in facts.get("busy", ()), numbers, split)
 
@@ -98,5 +98,5 @@ def _picture(name: str, checks: Sequence[Check]) -> PoolPicture:
 
 
 def _natural(name: str) -> list[object]:
-    """So that slice-10 comes after slice-9."""
+    """Return a sort key by which slice-10 comes after slice-9."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]

@@ -34,6 +34,7 @@ class Timeline:
 
 
 def timeline_of(checks: Iterable[Check]) -> Timeline | None:
+    """Lay out the checks that have a timeline, or return None if none has."""
     probes = [check for check in checks if check.timeline]
     if not probes:
         return None

@@ -20,7 +20,7 @@ ENTRY = "Vertex"
 
 
 def check_files(paths: Sequence[Path], names: Names) -> ClusterReport:
-    """One check for each file. One that is not a whole pipeline raises UsageError."""
+    """Give each file a check. Raises UsageError for one that is not a whole pipeline."""
     paths, checks = list(dict.fromkeys(paths)), []
     for path, check_id in zip(paths, _check_ids(paths), strict=True):
         began = time.monotonic()
@@ -30,7 +30,7 @@ def check_files(paths: Sequence[Path], names: Names) -> ClusterReport:
 
 
 def check_listed(fleet: "Fleet", options: "Options") -> list[ClusterReport]:
-    """The entry for the config's pipelines, if this run is to have one."""
+    """Check the config's pipelines, and return their report entry if this run is to have one."""
     from validation.guards.gate import with_waivers
 
     settings = fleet.settings.vertex
@@ -47,7 +47,7 @@ def check_listed(fleet: "Fleet", options: "Options") -> list[ClusterReport]:
 
 
 def _check_ids(paths: Sequence[Path]) -> Iterator[str]:
-    """From each file's name, in the form that a waiver accepts."""
+    """Make a unique check id from each file's name, in the form that a waiver accepts."""
     taken: set[str] = set()
     for path in paths:
         name = stem = re.sub(r"[^-\w.]+", "-", path.stem, flags=re.ASCII).strip("-") or "pipeline"

@@ -24,6 +24,8 @@ class Source(Enum):
 
 @dataclass
 class Chain:
+    """The inputs through which a value reaches a job's payload."""
+
     # Each input on the way, and at last the source, in words.
     links: list[str] = field(default_factory=list)
     source: Source = Source.COMPUTED
@@ -42,6 +44,7 @@ class Chain:
 
 
 def shown(value: object) -> str:
+    """Spell a value for a message, cut short if it is long."""
     try:
         text = json.dumps(value, ensure_ascii=False, default=str)
     except TypeError:
@@ -50,6 +53,7 @@ def shown(value: object) -> str:
 
 
 def follow(pipeline: Pipeline, calls: tuple[Call, ...], value: object) -> Chain:
+    """Trace a value in the payload of the last of these calls to its source."""
     chain = Chain(task=calls[-1].name)
     name = _input_in(value, chain)
     for call in reversed(calls):
@@ -62,14 +66,14 @@ def follow(pipeline: Pipeline, calls: tuple[Call, ...], value: object) -> Chain:
 
 
 def parameters_given(pipeline: Pipeline, calls: tuple[Call, ...]) -> dict[str, Chain]:
-    """The pipeline parameters that reach any input of a task, each with one chain that it takes."""
+    """Return the pipeline parameters that reach any input of a task, each with one chain that it takes."""
     inputs = pipeline.part(calls[-1].task, "inputs", "parameters")
     chains = (follow(pipeline, calls, "{{$.inputs.parameters['" + str(name) + "']}}") for name in inputs)
     return {str(chain.value): chain for chain in chains if chain.source == Source.PARAMETER}
 
 
 def _through(pipeline: Pipeline, call: Call, name: str, chain: Chain) -> str | None:
-    """The input of the enclosing DAG that feeds this input of a task. None once the chain has ended."""
+    """Return the input of the enclosing DAG that feeds this input of a task, or None if the chain ends."""
     bindings, seen = pipeline.part(call.task, "inputs", "parameters"), set()
     while name not in seen:
         seen.add(name)
@@ -110,7 +114,7 @@ def _outer_input(pipeline: Pipeline, call: Call, binding: Data, chain: Chain) ->
 
 
 def _input_in(value: object, chain: Chain) -> str | None:
-    """The one input that this text is made from. Otherwise the chain ends here."""
+    """Return the one input that a text is made from. If there is not just one, end the chain and return None."""
     parts = _INPUT.split(value) if isinstance(value, str) else []
     if len(parts) <= 1:
         chain.end(Source.CONSTANT, f"the constant {shown(value)}", value)

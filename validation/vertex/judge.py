@@ -56,7 +56,7 @@ class Names:
 
 
 def judge(pipeline: Pipeline, names: Names) -> tuple[Outcome, dict[str, Any]]:
-    """The outcome, and the details of the check."""
+    """Judge a pipeline, and return the outcome with the details for its check."""
     jobs, warnings = find_jobs(pipeline)
     wanted = {STRATEGY: names.strategy, WAIT: names.wait}
     parameters = {field: pipeline.parameter(name) for field, name in wanted.items()}
@@ -97,6 +97,7 @@ def judge(pipeline: Pipeline, names: Names) -> tuple[Outcome, dict[str, Any]]:
 
 
 def _summed_up(bad: Sequence[_Issue], tasks: Sequence[dict[str, Any]], names: Names) -> Outcome:
+    """Make one outcome of all faults, failures first, or a pass if there are none."""
     if not bad:
         chains = [
             _line(each["task"], *chain) for each in tasks[: _MOST_EVIDENCE // 2] for chain in each["chains"].items()

@@ -30,7 +30,10 @@ _COMMENT = re.compile(r"(?:^|\s)#\s.*")
 
 @dataclass(frozen=True)
 class Payload:
-    """Each field is its text, with placeholders; None if the payload lacks it; or UNKNOWN."""
+    """What a CustomJob asks for.
+
+    Each field is its text, with placeholders; None if the payload lacks it; or UNKNOWN.
+    """
 
     strategy: object
     max_wait_duration: object
@@ -41,7 +44,7 @@ class Payload:
 
 
 def flag(words: Sequence[str], name: str) -> str | None:
-    """As argparse reads it: the last one counts."""
+    """Return a flag's value as argparse reads it: the last one counts."""
     found = None
     for word, following in zip(words, [*words[1:], None], strict=False):
         if word == name:
@@ -52,7 +55,7 @@ def flag(words: Sequence[str], name: str) -> str | None:
 
 
 def own_way_to_a_job(words: Sequence[str]) -> str | None:
-    """What shows that a container starts a CustomJob, although it is no launcher with a payload."""
+    """Return the code by which a container that is no launcher starts a CustomJob, or None."""
     if not any("ustom" in word for word in words):
         return None
     code = " ".join(_COMMENT.sub("", word) for word in words)
@@ -82,7 +85,7 @@ def read_payload(text: str) -> Payload:
 
 
 def _joined(text: str) -> str:
-    """The text that a ConcatPlaceholder stands for. Empty if that depends on the run."""
+    """Return the text that a ConcatPlaceholder stands for, which is empty if it depends on the run."""
     if not text.startswith(('{"Concat"', '{"IfPresent"')):
         return text
     with suppress(KeyError, RecursionError, TypeError, ValueError):

@@ -31,7 +31,7 @@ def read_pipeline(path: Path) -> Pipeline:
 
 
 def _looks_like_json(text: str) -> bool:
-    """A comment counts, so that it is refused as one."""
+    """Whether the text starts as JSON does. A // or /* comment counts, so that it is refused as a comment."""
     return re.match(r"\s*([{\[]|/[/*])", text) is not None
 
 
@@ -59,7 +59,10 @@ def _pipeline_in(document: Data, path: Path) -> Pipeline | None:
 
 
 def _check_whole(pipeline: Pipeline, *, is_closed: bool) -> None:
-    """YAML that was cut short still parses. The compiler sorts its keys, so the last of them is the proof."""
+    """Refuse a pipeline that lacks a part.
+
+    YAML that was cut short still parses. The compiler sorts its keys, so the last of them shows that it is whole.
+    """
     for key in ("root",) if is_closed else ("root", "components", "deploymentSpec", "schemaVersion"):
         if not pipeline.spec.get(key):
             raise Damaged(pipeline.path, f'it has no "{key}"') if is_closed else _truncated(pipeline.path, key)

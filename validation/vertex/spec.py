@@ -36,7 +36,7 @@ class Pipeline:
     job_values: Data | None = None
 
     def part(self, data: Data, *keys: str) -> Data:
-        """The object under these keys. An absent one is empty, and anything else means that the file is damaged."""
+        """Return the object under these keys, which is empty if absent. Raises Damaged for any other type."""
         for key in keys:
             inner = data.get(key)
             if inner is None:
@@ -58,7 +58,7 @@ class Pipeline:
 
 
 def plain(value: object) -> object:
-    """A value without the wrapper of schema 2.0, and a whole number without the fraction that protobuf adds."""
+    """Strip the wrapper of schema 2.0 from a value, and the fraction that protobuf adds from a whole number."""
     if isinstance(value, dict) and len(value) == 1 and value.keys() <= {"stringValue", "intValue", "doubleValue"}:
         (value,) = value.values()
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -38,7 +38,7 @@ def path_of(calls: tuple[Call, ...]) -> str:
 
 
 def find_jobs(pipeline: Pipeline) -> tuple[list[Job], list[str]]:
-    """Each way of reaching a CustomJob, and a warning for each task that starts a tuning job."""
+    """Return each path of calls to a CustomJob, and a warning for each task that starts a tuning job."""
     jobs: list[Job] = []
     warnings: list[str] = []
     root, visits = pipeline.part(pipeline.spec, "root"), 0
@@ -68,7 +68,7 @@ def find_jobs(pipeline: Pipeline) -> tuple[list[Job], list[str]]:
 
 
 def _calls_in(pipeline: Pipeline, owner: Data, outer: tuple[Call, ...]) -> list[tuple[Call, ...]]:
-    """The last task first."""
+    """Return the path of calls to each task of a DAG, last first, so that a stack visits them in order."""
     tasks, found = pipeline.part(owner, "dag", "tasks"), []
     for name in reversed(list(tasks)):
         task = pipeline.part(tasks, name)

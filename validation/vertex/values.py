@@ -13,13 +13,13 @@ _FLEX_START_HARDWARE = re.compile(r"_(L4|A100|H100|H200|G?B200)(_|$)|^TPU|^(a[23
 
 
 def seconds_in(value: object) -> float | None:
-    """None unless the value is a protobuf Duration that is not negative."""
+    """Return the seconds of a protobuf Duration, or None if the value is not one or is negative."""
     match = _DURATION.fullmatch(value) if isinstance(value, str) else None
     return float(match[1]) if match and float(match[1]) <= _LONGEST_DURATION else None
 
 
 def flex_start_obstacles(timeout: object, worker_pools: object) -> Iterator[str]:
-    """Judged only from values that are known before the run."""
+    """Yield what keeps a job from using FLEX_START, judged only from values that are known before the run."""
     if (seconds_in(timeout) or 0) > _LONGEST_FLEX_START:
         yield f"a timeout of {timeout}, and FLEX_START allows 7 days at most"
     pools = worker_pools if isinstance(worker_pools, list) else []

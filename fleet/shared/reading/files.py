@@ -16,7 +16,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def file_at(path: Path, name: str) -> Path:
-    """The path itself or, if that is a folder, the file of this name in it."""
+    """Return the path itself or, if that is a folder, the file of this name in it."""
     # Reading the path will say what is wrong with it.
     with suppress(OSError):
         if path.is_dir():
@@ -25,7 +25,7 @@ def file_at(path: Path, name: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark."""
+    """Read a UTF-8 file, with or without a byte-order mark."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.MAX_BYTES + 1)
@@ -47,7 +47,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, source: object) -> Any:
-    """Strict JSON, as `cdk` reads it, and with no key given twice."""
+    """Parse strict JSON, as `cdk` does, and refuse a key that is given twice."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
@@ -90,7 +90,7 @@ def parse_yaml(text: str, source: object, *, unique_keys: bool = False, as_helm:
 
 
 def _refuse_half_characters(text: str, source: object) -> None:
-    """JSON can escape one half of a surrogate pair, which no other format can carry."""
+    """Refuse an escape of half a surrogate pair, which JSON allows and no other format can carry."""
     for token, line in tokens(text):
         if token[1] and re.search("[\ud800-\udfff]", json.loads(token[1])):
             raise UsageError(f"{source}, line {line}: a \\u escape holds only half of a character. Write it out.")

@@ -11,12 +11,12 @@ _TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[][{},]|[^][{},"\s]+')
 
 
 def dotted(location: Location) -> str:
-    """As messages write it: waves[0][1], or helm.kueue.enabled."""
+    """Spell a location as messages do: waves[0][1], or helm.kueue.enabled."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")
 
 
 def tokens(text: str) -> Iterator[tuple[re.Match[str], int]]:
-    """Each with its line. The first group is set for a string, and the second too if that is a key."""
+    """Yield each token with its line. Group 1 is set for a string, and group 2 too if that is a key."""
     line, counted = 1, 0
     for token in _TOKEN.finditer(text):
         line += text.count("\n", counted, token.start())
@@ -25,7 +25,7 @@ def tokens(text: str) -> Iterator[tuple[re.Match[str], int]]:
 
 
 def places(text: str) -> Iterator[tuple[Location, int]]:
-    """The line of each key and of each item of a list, in order. The text must be valid as far as this is read."""
+    """Yield the location and line of each key and list item. The text must be valid as far as this is read."""
     location: list[str | int] = []
     for token, line in tokens(text):
         position = location[-1] if location else None
