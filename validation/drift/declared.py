@@ -4,13 +4,18 @@ import base64
 from dataclasses import dataclass
 
 from charts import own
-from clouds.kube.helm import MANAGED_BY_HELM, Installed
+from clouds.kube.helm import MANAGED_BY_HELM, DamagedRelease, Installed
+from clouds.kube.objects import dig
+from fleet.shared.errors import UsageError
 from fleet.shared.kinds import CRD, SECRET, Manifest
-from validation.drift.manifests import objects_in
+from fleet.shared.reading.files import parse_yaml
+from fleet.shared.reading.limits import OverLimit
 
 
 @dataclass(frozen=True)
 class Declared:
+    """An object as its release declares it."""
+
     manifest: Manifest
     release: Installed
     # From the chart's crds/ folder, which Helm installs once and never upgrades.
@@ -18,6 +23,7 @@ class Declared:
 
 
 def declared_by(release: Installed) -> list[Declared]:
+    """Return a release's objects, with the CRDs of its chart's crds/ folder."""
     definitions = (item for text in release.definitions for item in objects_in(text, f"a CRD of {release.name}"))
     return [
         *(as_installed(item, release) for item in _rendered(release)),
@@ -26,7 +32,10 @@ def declared_by(release: Installed) -> list[Declared]:
 
 
 def as_installed(item: Manifest, release: Installed) -> Declared:
-    """With the marks by which Helm knows its objects. It refuses to upgrade one that has lost them."""
+    """Add the namespace, label and annotations that Helm gives an object when it installs it.
+
+    Helm refuses to upgrade an object that has lost them.
+    """
     metadata = item["metadata"]
     metadata = {
         **metadata,
@@ -37,6 +46,18 @@ def as_installed(item: Manifest, release: Installed) -> Declared:
     return Declared({**(_as_stored(item) if SECRET.describes(item) else item), "metadata": metadata}, release)
 
 
+def objects_in(text: str, source: str) -> list[Manifest]:
+    """Return the objects that Helm makes from this YAML, the items of a List included."""
+    try:
+        documents = parse_yaml(text, source, as_helm=True)
+    except OverLimit as error:
+        raise DamagedRelease(str(error).removesuffix(".")) from None
+    except UsageError:
+        raise DamagedRelease(f"{source} is not valid YAML") from None
+    items = (item for document in documents for item in dig(document, "items") or [document])
+    return [item for item in items if dig(item, "metadata", "name") and item.get("kind") and item.get("apiVersion")]
+
+
 def _rendered(release: Installed) -> list[Manifest]:
     # Muster's chart renders its values as they are, and those need no parsing.
     if (release.chart, release.version) == (own.CHART.name, own.VERSION):
@@ -45,6 +66,7 @@ def _rendered(release: Installed) -> list[Manifest]:
 
 
 def _as_stored(secret: Manifest) -> Manifest:
+    """Return a Secret as the API server stores it, with `stringData` moved into `data`."""
     texts = secret.get("stringData") or {}
     data = {
         **{key: "".join(str(value or "").split()) for key, value in (secret.get("data") or {}).items()},

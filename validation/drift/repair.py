@@ -4,7 +4,9 @@ Writing the right value is not enough. Its writer would own it, and Helm 4 refus
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from charts.record import Record
 from clouds.kube.client import APPLY, ApiError, Kube, path_of
@@ -14,9 +16,9 @@ from fleet.shared.kinds import CRD, NAMESPACE, SECRET, Kind, Manifest
 from validation.drift import outside, ownership
 from validation.drift.compare import Change
 from validation.drift.declared import Declared
-from validation.drift.findings import Rules
-from validation.drift.live import UNREADABLE, Reader, attempt
-from validation.drift.objects import Observed, observe
+from validation.drift.findings import Finding, FindingKind, Repair, Rules
+from validation.drift.live import UNREADABLE, Reader, or_error
+from validation.drift.objects import DELETION, OBJECTS, Observed, observe
 from validation.drift.ownership import REPAIR_MANAGER
 from validation.drift.state import declared_in, find_record, read_releases
 from validation.options import Options
@@ -24,13 +26,45 @@ from validation.result import Check, ClusterReport, Outcome, failed, passed, unp
 
 REPAIR = "drift.repair"
 
-_ATTEMPTS = 5
-# Others live in these, or are of a kind that they define.
+_MAX_ATTEMPTS = 5
+# Restored first, since other objects live in these, or are of a kind that they define.
 _FIRST = (NAMESPACE, CRD)
 
 
+class _Step(NamedTuple):
+    label: str
+    is_secret: bool
+    run: Callable[[], Awaitable[None]]
+
+
+def repairable(report: ClusterReport, rules: Rules) -> list[Finding]:
+    """Return the findings of a drift report that a repair would act on, each with its `repair` set."""
+    findings = []
+    for check in report.checks:
+        for stored in check.details.get("findings", ()):
+            finding = Finding.from_json(stored)
+            if "repair" not in stored:
+                finding = replace(finding, repair=_implied_repair(check.id, finding, rules))
+            if finding.repair:
+                findings.append(finding)
+    return findings
+
+
+def _implied_repair(check_id: str, finding: Finding, rules: Rules) -> Repair | None:
+    """Work out the repair of a finding that has no `repair` key.
+
+    A private cluster's drift is read by the function that was last deployed there, which may be older than that key.
+    """
+    # A note is either drift that a rule ignores, or a field that has the right value and the wrong manager.
+    if finding.kind != FindingKind.DRIFT and rules.ignores(finding.object, finding.field):
+        return None
+    if check_id.startswith(f"{OBJECTS}."):
+        return None if finding.field == DELETION else Repair.RESTORE
+    return Repair.DELETE if check_id == outside.YUNIKORN_CHECK and finding.kind == FindingKind.DRIFT else None
+
+
 async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> ClusterReport:
-    """Only the objects in `options.approved` are touched."""
+    """Restore or delete the objects in `options.approved`, and touch no others."""
     record = await find_record(kube, cluster)
     if not isinstance(record, Record):
         outcome = record or unproven("there is no deploy record to repair from", "Run `muster deploy`.")
@@ -41,20 +75,22 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
     chosen = [each for each in observed if each.label in approved]
     chosen.sort(key=lambda each: each.kind not in _FIRST)
 
-    steps: list[tuple[str, Callable[[], Awaitable[None]]]] = [
-        (stray.label, partial(kube.delete, stray.kind, stray.live))
+    steps = [
+        _Step(stray.label, stray.kind == SECRET, partial(kube.delete, stray.kind, stray.live))
         for stray in await outside.yunikorn_strays(kube, record)
         if stray.label in approved
     ]
-    steps += ((each.label, partial(_restore, kube, each.declared, rules)) for each in chosen)
+    for each in chosen:
+        is_secret = SECRET.describes(each.declared.manifest)
+        steps.append(_Step(each.label, is_secret, partial(_restore, kube, each.declared, rules)))
     done, problems = [], []
-    for label, step in steps:
+    for step in steps:
         if options.stop.is_set():
-            problems.append(unproven(f"{label} was not restored: the run was stopped", "Run it again."))
-        elif isinstance(error := await attempt(step()), UNREADABLE):
-            problems.append(_refused(label, error))
+            problems.append(unproven(f"{step.label} was not restored: the run was stopped", "Run it again."))
+        elif isinstance(error := await or_error(step.run()), UNREADABLE):
+            problems.append(_refused(step, error))
         else:
-            done.append(f"restored {label}")
+            done.append(f"restored {step.label}")
     outcome = passed(*done, f"{len(done)} objects were restored")
     if problems:
         first, *rest = problems
@@ -62,11 +98,11 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
     return ClusterReport(cluster.name, (Check.of(REPAIR, outcome),))
 
 
-def _refused(label: str, error: Exception) -> Outcome:
+def _refused(step: _Step, error: Exception) -> Outcome:
     status = error.status if isinstance(error, ApiError) else None
     # What the server says about a Secret can quote it.
-    said = f"HTTP {status}" if status and label.startswith(f"{SECRET.kind}/") else str(error)
-    cause = f"{label} was not restored: {said}"
+    said = f"HTTP {status}" if status and step.is_secret else str(error)
+    cause = f"{step.label} was not restored: {said}"
     if status == 422:
         return failed(cause, "If the field cannot be changed, delete the object and repair again.")
     if status == 403:
@@ -75,8 +111,11 @@ def _refused(label: str, error: Exception) -> Outcome:
 
 
 async def _restore(kube: Kube, declared: Declared, rules: Rules) -> None:
-    """Every write names the version that it was made from, so a change in between makes it start again."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
+    """Restore one object, and retry on a conflict.
+
+    Every write names the resource version that it was made from, so a change in between makes it start again.
+    """
+    for attempts_left in reversed(range(_MAX_ATTEMPTS)):
         (observed,) = await observe(Reader(kube), [declared])
         try:
             return await _restore_once(kube, observed, rules)
@@ -107,9 +146,11 @@ async def _restore_once(kube: Kube, observed: Observed, rules: Rules) -> None:
     live = await write("PUT", params=as_repair, body=observed.compared_with(live, keep).restored)
 
     # Whatever still looks added, the server has just put back, so it is a default.
-    left = (each for each in observed.compared_with(live).differences if each.change in (Change.HELD, Change.ADDED))
-    claims = [claim for each in left if not keep(each.field) for claim in each.foreign]
-    entries = ownership.handed_over(live, claims, deployer)
+    left = (
+        each for each in observed.compared_with(live).differences if each.change in (Change.FOREIGN_OWNER, Change.ADDED)
+    )
+    field_sets = [field_set for each in left if not keep(each.field) for field_set in each.foreign]
+    entries = ownership.transfer_to_deployer(live, field_sets, deployer)
     if entries != ownership.entries_of(live):
         await write("PUT", params=as_repair, body={**live, "metadata": {**live["metadata"], "managedFields": entries}})
     return None
@@ -117,11 +158,8 @@ async def _restore_once(kube: Kube, observed: Observed, rules: Rules) -> None:
 
 async def _create(kube: Kube, kind: Kind, manifest: Manifest, deployer: ownership.Deployer) -> None:
     metadata = {key: value for key, value in manifest["metadata"].items() if kind.namespaced or key != "namespace"}
-    body, params, namespace = (
-        {**manifest, "metadata": metadata},
-        {"fieldManager": deployer.name},
-        metadata.get("namespace"),
-    )
+    body, namespace = {**manifest, "metadata": metadata}, metadata.get("namespace")
+    params = {"fieldManager": deployer.name}
     if deployer.operation == "Apply":
         await kube.request(
             "PATCH", path_of(kind, namespace, name_of(body)), params=params, body=body, content_type=APPLY
