@@ -5,6 +5,8 @@ CLOUD_PREFIX = "muster-"
 SYSTEM_POOL = "system"
 POOL_LABEL = "muster/pool"
 SLURM_TAINT = "muster/slurm"
+# The taints that the plan counts on, also on nodes that Muster did not make.
+OWN_TAINTS = (SLURM_TAINT,)
 
 GPU_RESOURCE = "nvidia.com/gpu"
 TPU_RESOURCE = "google.com/tpu"

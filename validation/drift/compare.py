@@ -188,7 +188,7 @@ class _Walk:
 
     def _list(self, expected: list[Any], live: list[Any], place: _Place, only_foreign: bool = False) -> list[Any]:
         if not all(isinstance(item, dict) for item in (*expected, *live)):
-            is_set = ownership.is_set(place.field_sets) or place.keys[-1] in equivalence.SETS
+            is_set = ownership.is_set(place.field_sets) or place.keys[-1] in equivalence.RULES.sets
             same = sorted(map(str, expected)) == sorted(map(str, live)) if is_set else expected == live
             return expected if same else list(self._record(Change.CHANGED, expected, live, place))
         # In the manifest's order, since a webhook may demand that two lists agree in theirs.

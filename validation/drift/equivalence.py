@@ -4,30 +4,19 @@
 """
 
 import re
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from fleet.names import NAMESPACE_NAME_LABEL
 from fleet.shared.kinds import Manifest
 from fleet.shared.quantity import parse_quantity
+from validation.systems.catalog import SYSTEMS
+from validation.systems.protocol.drift import FieldRules
 
 Keys = tuple[str, ...]
 
-# Maps of the user's own text, where "" is a value and "1.10" is not "1.1".
-_TEXT_MAPS = {"labels", "annotations", "data", "binaryData", "matchLabels", "nodeLabels", "nodeSelector"}
-_QUANTITY_MAPS = {"limits", "requests", "hard", "overhead", "capability", "deserved", "resource", "capacity"}
-_QUANTITIES = {"nominalQuota", "borrowingLimit", "lendingLimit", "sizeLimit", "divisor", "weight"}
-_DURATIONS = {"duration", "renewBefore", "lifetime"}
 _DURATION = re.compile(r"(?:(\d{1,9})h)?(?:(\d{1,9})m)?(?:(\d{1,9})s)?")
-
-# Servers and controllers drop most values that are false, zero or empty. These they keep, since absence means more.
-_MEANINGFUL_WHEN_BLANK = {
-    *("automountServiceAccountToken", "allowPrivilegeEscalation", "enableServiceLinks", "hostUsers", "privileged"),
-    *("readOnlyRootFilesystem", "runAsNonRoot", "runAsUser", "runAsGroup", "fsGroup", "optional", "emptyDir"),
-    *("replicas", "minAvailable", "maxUnavailable", "ttlSecondsAfterFinished", "namespaceSelector", "reclaimable"),
-    *("nominalQuota", "borrowingLimit", "lendingLimit", "default", "minimum", "maximum", "status"),
-    # An empty block that chooses a policy of Trainer's or an issuer of cert-manager's.
-    *("torch", "mpi", "jax", "volcano", "coscheduling", "selfSigned"),
-}
 
 _RUN_TIME_ANNOTATIONS = {
     "deployment.kubernetes.io/revision",
@@ -65,12 +54,24 @@ _DEFAULTS: dict[Keys, tuple[Any, ...]] = {
     ("webhooks", "timeoutSeconds"): (10,),
     ("subjects", "apiGroup"): ("rbac.authorization.k8s.io",),
     ("conversion", "strategy"): ("None",),
-    # Volcano's controller writes it.
-    ("spec", "parent"): ("root",),
 }
 KEY_DEFAULTS = {"protocol": "TCP"}
-# Kueue's has to follow the order of a keyed list, and so changes when that is reordered.
-SETS = {"coveredResources"}
+
+# Servers and controllers drop most values that are false, zero or empty. These they keep, since absence means more.
+_MEANINGFUL_WHEN_BLANK = {
+    *("automountServiceAccountToken", "allowPrivilegeEscalation", "enableServiceLinks", "hostUsers", "privileged"),
+    *("readOnlyRootFilesystem", "runAsNonRoot", "runAsUser", "runAsGroup", "fsGroup", "optional", "emptyDir"),
+    *("replicas", "minAvailable", "maxUnavailable", "ttlSecondsAfterFinished", "namespaceSelector"),
+    *("default", "minimum", "maximum", "status"),
+}
+_KUBERNETES = FieldRules(
+    text_maps=frozenset({"labels", "annotations", "data", "binaryData", "matchLabels", "nodeSelector"}),
+    quantities=frozenset({"sizeLimit", "divisor"}),
+    quantity_maps=frozenset({"limits", "requests", "hard", "overhead", "capacity"}),
+    meaningful_when_blank=frozenset(_MEANINGFUL_WHEN_BLANK),
+    defaults=_DEFAULTS,
+)
+RULES = reduce(or_, (system.drift.fields for system in SYSTEMS.values()), _KUBERNETES)
 
 
 def is_run_time(manifest: Manifest, keys: Keys) -> bool:
@@ -93,7 +94,7 @@ def is_blank(keys: Keys, value: Any) -> bool:
     """Whether a manifest says the same by leaving this value out."""
     if value is None:
         return True
-    if _in_text_map(keys) or keys[-1] in _MEANINGFUL_WHEN_BLANK:
+    if _in_text_map(keys) or keys[-1] in RULES.meaningful_when_blank:
         return False
     if isinstance(value, dict):
         return all(is_blank((*keys, key), inner) for key, inner in value.items())
@@ -108,7 +109,7 @@ def is_default(keys: Keys, value: Any, schema: Manifest | None) -> bool:
         return bool(value == schema["default"])
     if schema and keys[-1] == "namespaceSelector":
         return False
-    return value in (_DEFAULTS.get(keys[-2:]) or _DEFAULTS.get(keys[-1:], ()))
+    return value in (RULES.defaults.get(keys[-2:]) or RULES.defaults.get(keys[-1:], ()))
 
 
 def same_value(keys: Keys, expected: Any, live: Any) -> bool:
@@ -117,9 +118,9 @@ def same_value(keys: Keys, expected: Any, live: Any) -> bool:
         return True
     if _in_text_map(keys):
         return False
-    if keys[-1] in _DURATIONS:
+    if keys[-1] in RULES.durations:
         return bool(_seconds(expected) == _seconds(live))
-    if keys[-1] in _QUANTITIES or not _QUANTITY_MAPS.isdisjoint(keys[-2:-1]):
+    if keys[-1] in RULES.quantities or not RULES.quantity_maps.isdisjoint(keys[-2:-1]):
         try:
             return parse_quantity(expected) == parse_quantity(live)
         except (TypeError, ValueError):
@@ -128,7 +129,7 @@ def same_value(keys: Keys, expected: Any, live: Any) -> bool:
 
 
 def _in_text_map(keys: Keys) -> bool:
-    return not _TEXT_MAPS.isdisjoint(keys[-2:-1]) and not in_schema(keys)
+    return not RULES.text_maps.isdisjoint(keys[-2:-1]) and not in_schema(keys)
 
 
 def _seconds(value: Any) -> Any:

@@ -97,7 +97,7 @@ def _existing_node(node: Manifest, pool: RecordedPool, group: NodeGroup) -> Iter
     known = (names.INSTANCE_TYPE_LABEL,) if pool.name != names.SYSTEM_POOL else ()
     machine = {key: group.cloud_labels[key] for key in known if key in labels_of(node)}
     yield from _labels(node, {**machine, **pool.selector})
-    wanted = {f"{taint.key}:{taint.effect}": taint.value for taint in group.taints if taint.key == names.SLURM_TAINT}
+    wanted = {f"{taint.key}:{taint.effect}": taint.value for taint in group.taints if taint.key in names.OWN_TAINTS}
     yield from _taint_findings(node, wanted, list(wanted))
 
 

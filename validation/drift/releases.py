@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from charts import cert_manager
 from charts.catalog import SYSTEMS
 from charts.plan import build_plan
 from charts.record import RECORD_NAME, Record, RecordError, from_config_map, to_config_map
@@ -22,6 +21,7 @@ from validation.drift.findings import Finding, FindingKind, Rules, deploy_comman
 from validation.drift.live import UNREADABLE, or_error, read_failure
 from validation.drift.values import changed_values, pruned, release_label
 from validation.result import Check, passed
+from validation.systems import catalog
 
 EXTRA = "drift.extra-releases"
 
@@ -120,8 +120,7 @@ async def check_extra(kube: Kube, record: Record, cluster: Cluster, rules: Rules
             outcome = read_failure(f"release {pin.release}", answer)
         elif answer:
             fix = f"helm uninstall {pin.release} --namespace {pin.namespace}, or turn helm.{pin.system} on"
-            # Many a cluster has a cert-manager for reasons of its own.
-            kind = FindingKind.NOTE if pin.system == cert_manager.SYSTEM.key else FindingKind.DRIFT
+            kind = FindingKind.NOTE if catalog.SYSTEMS[pin.system].drift.is_common else FindingKind.DRIFT
             findings.append(Finding(release_label(pin.release), "", None, "installed", fix, kind=kind))
     return rules.check(EXTRA, findings, outcome)
 

@@ -60,7 +60,8 @@ def _implied_repair(check_id: str, finding: Finding, rules: Rules) -> Repair | N
         return None
     if check_id.startswith(f"{OBJECTS}."):
         return None if finding.field == DELETION else Repair.RESTORE
-    return Repair.DELETE if check_id == outside.YUNIKORN_CHECK and finding.kind == FindingKind.DRIFT else None
+    is_stray = check_id in outside.STRAY_CHECKS.values()
+    return Repair.DELETE if is_stray and finding.kind == FindingKind.DRIFT else None
 
 
 async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> ClusterReport:
@@ -77,7 +78,8 @@ async def repair(kube: Kube, cluster: Cluster, options: Options, *_: object) -> 
 
     steps = [
         _Step(stray.label, stray.kind == SECRET, partial(kube.delete, stray.kind, stray.live))
-        for stray in await outside.yunikorn_strays(kube, record)
+        for key in outside.STRAY_CHECKS
+        for stray in await outside.find_strays(kube, record, key)
         if stray.label in approved
     ]
     for each in chosen:

@@ -12,7 +12,6 @@ from clouds.kube.client import Kube
 from clouds.kube.helm import Installed
 from fleet.model import Cluster
 from fleet.shared.kinds import NODE
-from fleet.systems import KUEUE, VOLCANO, YUNIKORN
 from validation.drift import nodes, outside
 from validation.drift.findings import Rules, repair_command
 from validation.drift.live import UNREADABLE, Reader, or_error, read_failure
@@ -43,9 +42,10 @@ async def drift(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
 
     rules = Rules(cluster)
     layers = {EXTRA: check_extra(kube, record, cluster, rules), nodes.NODES: _nodes(kube, record, cluster, rules)}
-    if YUNIKORN in record.systems:
-        layers[outside.YUNIKORN_CHECK] = _yunikorn(kube, record, cluster, rules)
-    if KUEUE in record.systems or VOLCANO in record.systems:
+    for key, check_id in outside.STRAY_CHECKS.items():
+        if key in record.systems:
+            layers[check_id] = outside.check_strays(kube, record, key, repair_command(cluster), rules)
+    if outside.queue_kinds(record):
         layers[outside.QUEUES_CHECK] = outside.check_queues(kube, record, rules)
     of_releases, others = await asyncio.gather(
         _releases(kube, record, cluster, rules), asyncio.gather(*map(_or_unproven, layers, layers.values()))
@@ -108,10 +108,6 @@ async def _objects(kube: Kube, states: Sequence[ReleaseState], cluster: Cluster,
 
 async def _nodes(kube: Kube, record: Record, cluster: Cluster, rules: Rules) -> Check:
     return nodes.check_nodes(await kube.list(NODE), record.pools, cluster, rules)
-
-
-async def _yunikorn(kube: Kube, record: Record, cluster: Cluster, rules: Rules) -> Check:
-    return outside.check_yunikorn(await outside.yunikorn_strays(kube, record), repair_command(cluster), rules)
 
 
 async def _or_unproven(check_id: str, checking: Awaitable[Check]) -> Check:

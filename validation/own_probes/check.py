@@ -22,7 +22,7 @@ from validation.own_probes.waking import demands, reachable_pools
 from validation.probes.jobs import JobInformers
 from validation.probes.pods import PodsView
 from validation.result import Outcome, Verdict, failed, passed, skipped, unproven
-from validation.systems.catalog import JOB_KINDS, QUEUES
+from validation.systems.catalog import JOB_HANDLING, QUEUES
 from validation.tpu.probe_jobset import lock_tpu_pool
 
 _PLACED = f"{UNFINISHED_PODS},spec.nodeName!="
@@ -37,7 +37,7 @@ async def check_job(job: UserJob, index: int, probing: Probing) -> Outcome:
     probing.details.update(kind=job.kind.kind, team=team.name, expect=job.settings.expect, simulated=bool(run.twin))
     if settled := await probing.retry(lambda: _dry_run(run, job, manifest)):
         return settled
-    reader = JOB_KINDS[job.kind].runtime
+    reader = JOB_HANDLING[job.kind].runtime
     runtime = await probing.retry(lambda: reader.read(run.kube, job.team, job.manifest)) if reader else None
     pools = reachable_pools(run.cluster, list(demands(job, runtime)))
     if harm := await probing.retry(lambda: _harm(run, team, pools)):
@@ -100,7 +100,7 @@ async def _harm(run: Run, team: Team, pools: Sequence[Pool]) -> Outcome | None:
 
 
 async def _submit(probing: Probing, job: UserJob, manifest: Manifest) -> Outcome:
-    run, name, kind = probing.run, manifest["metadata"]["name"], JOB_KINDS[job.kind]
+    run, name, kind = probing.run, manifest["metadata"]["name"], JOB_HANDLING[job.kind]
     others = await probing.retry(lambda: run.kube.list(POD, job.team, fields=_PLACED))
     team_is_busy = not all(Pod(pod).is_terminating for pod in others)
     informers = await JobInformers.watch(probing, job.team, f"{kind.pod_label}={name}")

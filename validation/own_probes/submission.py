@@ -8,7 +8,7 @@ from charts.user_jobs import NAME_PREFIX, UserJob, pod_templates
 from fleet.names import JOB_NAME_LABEL
 from fleet.shared.kinds import Manifest
 from validation.engine.inventory import RUN_LABEL
-from validation.systems.catalog import JOB_KINDS, QUEUES, SCHEDULERS
+from validation.systems.catalog import JOB_HANDLING, QUEUES, SCHEDULERS
 from validation.systems.protocol.jobs import ProbeTerms
 
 # What the API server adds to a Job, and an export of it therefore has.
@@ -22,7 +22,7 @@ def submission(job: UserJob, name: str, run_id: str, priority_class: str, deadli
     spec, written = manifest["spec"], manifest["metadata"]
     # Whether a job starts suspended is for its queue's webhook to show.
     spec.pop("suspend", None)
-    if adapt := JOB_KINDS[job.kind].adapt:
+    if adapt := JOB_HANDLING[job.kind].adapt:
         adapt(spec, ProbeTerms(priority_class, deadline))
     for template in pod_templates(manifest):
         for field in ("priority", "preemptionPolicy"):
@@ -40,7 +40,7 @@ def never_ending(job: UserJob) -> UserJob:
     A twin ends any other pod after a second, so the pods of a job that does not fit would run one after another.
     """
     manifest = copy.deepcopy(job.manifest)
-    if runtime := JOB_KINDS[job.kind].runtime:
+    if runtime := JOB_HANDLING[job.kind].runtime:
         runtime.set_command(manifest["spec"], _SLEEP)
     for template in pod_templates(manifest):
         template["spec"]["containers"][0]["command"] = list(_SLEEP)

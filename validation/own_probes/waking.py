@@ -8,7 +8,7 @@ from clouds.kube.objects import dig
 from fleet import names
 from fleet.model import Cluster, Pool, Taint
 from fleet.shared.kinds import Manifest
-from validation.systems.catalog import JOB_KINDS
+from validation.systems.catalog import JOB_HANDLING
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Demand:
 def demands(job: UserJob, runtime: Manifest | None = None) -> Iterator[Demand]:
     """What each kind of the job's pods asks for. `runtime` is the object that holds their templates, if one does."""
     yield from (_demand([template["spec"]]) for template in pod_templates(job.manifest))
-    if runtime and (reader := JOB_KINDS[job.kind].runtime):
+    if runtime and (reader := JOB_HANDLING[job.kind].runtime):
         yield from map(_demand, reader.pod_specs(job.manifest, runtime))
 
 

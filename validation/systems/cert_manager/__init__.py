@@ -1,6 +1,7 @@
 """cert-manager. It has no check of its own: the system that needs its certificates shows whether it works."""
 
-from validation.systems.protocol import System, no_probes
+from charts.system import nothing
+from validation.systems.protocol import System
 from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import ONLY_OBJECTS
@@ -9,8 +10,8 @@ from validation.systems.protocol.removal import ONLY_OBJECTS
 _FIELDS = FieldRules(durations=frozenset({"duration", "renewBefore"}), meaningful_when_blank=frozenset({"selfSigned"}))
 
 SYSTEM = System(
-    probes=no_probes,
-    accelerator_probes=no_probes,
+    probes=nothing,
+    accelerator_probes=nothing,
     discover=None,
     job_kinds=(),
     refusal_words=RefusalWords(),

@@ -1,17 +1,18 @@
 """What validation knows of JobSet."""
 
+from charts.system import nothing
 from validation.systems.jobset import audit, probes
-from validation.systems.jobset.jobs import JOB_KIND
-from validation.systems.protocol import System, no_probes
+from validation.systems.jobset.jobs import HANDLING
+from validation.systems.protocol import System
 from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import ONLY_OBJECTS
 
 SYSTEM = System(
     probes=probes.probes,
-    accelerator_probes=no_probes,
+    accelerator_probes=nothing,
     discover=audit.discover,
-    job_kinds=(JOB_KIND,),
+    job_kinds=(HANDLING,),
     refusal_words=RefusalWords(),
     scheduler=None,
     queue=None,

@@ -2,9 +2,9 @@
 
 from charts import jobset
 from validation.systems.jobset.views import JobSet
-from validation.systems.protocol.jobs import JobKind, ending_by_condition
+from validation.systems.protocol.jobs import JobHandling, ending_by_condition
 
-JOB_KIND = JobKind(
+HANDLING = JobHandling(
     kind=jobset.JOBSET,
     pod_label=jobset.NAME_LABEL,
     child=None,

@@ -1,10 +1,11 @@
 """What validation knows of Kueue."""
 
 from charts.kueue import api
+from charts.system import nothing
 from validation.systems.kueue import audit, probes
 from validation.systems.kueue.jobs import KueueQueue
 from validation.systems.kueue.probes import QUOTA_IN_USE
-from validation.systems.protocol import System, no_probes
+from validation.systems.protocol import System
 from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import ONLY_OBJECTS
@@ -20,7 +21,7 @@ _FIELDS = FieldRules(
 
 SYSTEM = System(
     probes=probes.probes,
-    accelerator_probes=no_probes,
+    accelerator_probes=nothing,
     discover=audit.discover,
     job_kinds=(),
     refusal_words=RefusalWords(quota_in_use=(QUOTA_IN_USE,), out_of_order=(r"Queue \S+ (is inactive|doesn't exist)",)),

@@ -1,6 +1,6 @@
 """What validation asks of a system. Each system's folder defines one `SYSTEM`."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from charts.plan import Plan
@@ -8,7 +8,7 @@ from clouds.kube.client import Kube
 from validation.engine.probing import Probe
 from validation.systems.protocol.audit import Installation
 from validation.systems.protocol.drift import DriftExtras
-from validation.systems.protocol.jobs import JobKind, JobQueue, PodScheduler, RefusalWords
+from validation.systems.protocol.jobs import JobHandling, JobQueue, PodScheduler, RefusalWords
 from validation.systems.protocol.removal import RemovalRisks
 from validation.systems.protocol.survey import Survey
 
@@ -23,8 +23,8 @@ class System:
     accelerator_probes: Callable[[Plan], Iterable[Probe]]
     # Reads what a cluster without a config has of the system. None if an audit does not look for it.
     discover: Callable[[Kube, Survey], Awaitable[Installation]] | None
-    # Its kinds that users can list as their own probes.
-    job_kinds: tuple[JobKind, ...]
+    # One for each of the `job_kinds` that the plan gives the system.
+    job_kinds: tuple[JobHandling, ...]
     refusal_words: RefusalWords
     # If it binds pods.
     scheduler: PodScheduler | None
@@ -32,7 +32,3 @@ class System:
     queue: JobQueue | None
     drift: DriftExtras
     removal: RemovalRisks
-
-
-def no_probes(_: Plan) -> Iterator[Probe]:
-    return iter(())

@@ -1,6 +1,6 @@
 """What drift has to know of a system, beyond the releases and objects of the plan."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from fleet.shared.kinds import Kind, Manifest
 
 @dataclass(frozen=True)
 class FieldRules:
-    """How to compare the fields of a system's own kinds. Each set holds names of fields."""
+    """How to compare the fields of some kinds. Each set holds names of fields."""
 
     # Maps of the user's own text, where "" is a value and "1.10" is not "1.1".
     text_maps: frozenset[str] = frozenset()
@@ -23,7 +23,10 @@ class FieldRules:
     # Lists whose order does not matter.
     sets: frozenset[str] = frozenset()
     # Values that a controller fills in, by the end of their path.
-    defaults: Mapping[tuple[str, ...], tuple[Any, ...]] = field(default_factory=dict)
+    defaults: dict[tuple[str, ...], tuple[Any, ...]] = field(default_factory=dict)
+
+    def __or__(self, other: "FieldRules") -> "FieldRules":
+        return FieldRules(**{name: ours | getattr(other, name) for name, ours in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -120,8 +120,8 @@ class Ending:
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobKind:
-    """A kind of job that users can list as their own probe."""
+class JobHandling:
+    """How to submit and follow a kind of job that users can list as their own probe."""
 
     kind: Kind
     # The label that has the job's name on each of its pods.
@@ -152,7 +152,7 @@ def _adapt_job(spec: Manifest, terms: ProbeTerms) -> None:
     spec.setdefault("activeDeadlineSeconds", terms.deadline_seconds)
 
 
-PLAIN_JOB = JobKind(
+PLAIN_JOB = JobHandling(
     kind=JOB,
     pod_label=JOB_NAME_LABEL,
     child=None,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from charts.record import Record
-from charts.versions import Minor
+from charts.system import Minor
 from clouds.kube.client import Kube
 
 

@@ -5,7 +5,7 @@ from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import RemovalRisks
 from validation.systems.trainer import audit, gpus, probes
-from validation.systems.trainer.jobs import JOB_KIND
+from validation.systems.trainer.jobs import HANDLING
 
 # An empty block chooses a policy of a runtime.
 _FIELDS = FieldRules(meaningful_when_blank=frozenset({"torch", "mpi", "jax", "volcano", "coscheduling"}))
@@ -14,7 +14,7 @@ SYSTEM = System(
     probes=probes.probes,
     accelerator_probes=gpus.probes,
     discover=audit.discover,
-    job_kinds=(JOB_KIND,),
+    job_kinds=(HANDLING,),
     refusal_words=RefusalWords(),
     scheduler=None,
     queue=None,

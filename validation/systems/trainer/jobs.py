@@ -8,7 +8,7 @@ from clouds.kube.client import Kube, path_of
 from clouds.kube.objects import dig
 from fleet.shared.kinds import Manifest
 from validation.systems.jobset.views import JobSet
-from validation.systems.protocol.jobs import JobKind, ending_by_condition
+from validation.systems.protocol.jobs import JobHandling, ending_by_condition
 
 
 class TrainingRuntime:
@@ -33,7 +33,7 @@ class TrainingRuntime:
         spec["trainer"] = {**(spec.get("trainer") or {}), "command": list(command)}
 
 
-JOB_KIND = JobKind(
+HANDLING = JobHandling(
     kind=TRAIN_JOB,
     pod_label=jobset.NAME_LABEL,
     child=jobset.JOBSET,

@@ -1,12 +1,13 @@
 """What validation knows of Volcano."""
 
+from charts.system import nothing
 from charts.volcano import QUEUE
-from validation.systems.protocol import System, no_probes
+from validation.systems.protocol import System
 from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import ONLY_OBJECTS
 from validation.systems.volcano import audit, probes
-from validation.systems.volcano.jobs import JOB_KIND, VolcanoScheduler
+from validation.systems.volcano.jobs import HANDLING, VolcanoScheduler
 
 _FIELDS = FieldRules(
     quantity_maps=frozenset({"capability", "deserved", "resource"}),
@@ -17,9 +18,9 @@ _FIELDS = FieldRules(
 
 SYSTEM = System(
     probes=probes.probes,
-    accelerator_probes=no_probes,
+    accelerator_probes=nothing,
     discover=audit.discover,
-    job_kinds=(JOB_KIND,),
+    job_kinds=(HANDLING,),
     refusal_words=RefusalWords(over_limit=("quota insufficient", "overused")),
     scheduler=VolcanoScheduler(),
     queue=None,

@@ -6,7 +6,7 @@ from charts import volcano
 from clouds.kube.views import Pod, Resource
 from fleet.shared.kinds import Manifest
 from validation.probes.pods import PodsView
-from validation.systems.protocol.jobs import Ending, JobKind, ProbeTerms
+from validation.systems.protocol.jobs import Ending, JobHandling, ProbeTerms
 from validation.systems.volcano.probes import is_untried
 from validation.systems.volcano.views import VolcanoJob
 
@@ -41,7 +41,7 @@ def _ending(job: Resource) -> Ending | None:
     return Ending(phase == "Completed", phase) if phase in ("Completed", "Failed", "Aborted", "Terminated") else None
 
 
-JOB_KIND = JobKind(
+HANDLING = JobHandling(
     kind=volcano.VOLCANO_JOB,
     pod_label="volcano.sh/job-name",
     child=None,

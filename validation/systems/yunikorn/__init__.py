@@ -1,6 +1,7 @@
 """What validation knows of YuniKorn."""
 
-from validation.systems.protocol import System, no_probes
+from charts.system import nothing
+from validation.systems.protocol import System
 from validation.systems.protocol.drift import DriftExtras, FieldRules
 from validation.systems.protocol.jobs import RefusalWords
 from validation.systems.protocol.removal import ONLY_OBJECTS
@@ -10,7 +11,7 @@ from validation.systems.yunikorn.jobs import YuniKornScheduler
 
 SYSTEM = System(
     probes=probes.probes,
-    accelerator_probes=no_probes,
+    accelerator_probes=nothing,
     discover=audit.discover,
     job_kinds=(),
     refusal_words=RefusalWords(over_limit=("does not fit in queue", "cannot fit application")),
