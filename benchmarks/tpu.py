@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from validation.tpu.claims import Claim, Usage
+
 from benchmarks.measuring import heading, passing, row
 from charts.jobset import JOBSET
 from clouds.kube.client import Kube, path_of
@@ -22,7 +24,6 @@ from tests.support.stage import Stage, staged
 from tests.support.twins import only, write_config
 from validation.engine.state import Run
 from validation.options import Listener, Options
-from validation.tpu.claims import Claim, Usage
 from validation.tpu.hosts import Slices, faults_of, host_selector, slices_of
 from validation.tpu.jobsets import SLICE_JOB, slice_jobset, waiting_pod
 from validation.tpu.placement import replica_count

@@ -8,7 +8,7 @@ from pulumi_gcp import compute, container
 
 from fleet.model import Cluster, NodeGroup, Pool
 from fleet.names import GCP_RESERVATION_KEY
-from fleet.rules.gcp import CLUSTER_ZONES, FLEXIBLE_CAPACITIES, needs_workload_policy, workload_policy_name
+from fleet.providers.gcp import CLUSTER_ZONES, FLEXIBLE_CAPACITIES, needs_workload_policy, workload_policy_name
 from fleet.settings.pools import Capacity
 from stacks.gcp.project import NodeAccount, Project
 

@@ -5,7 +5,7 @@ import pytest
 from fleet import names
 from fleet.shared.errors import UsageError
 from fleet.tables.machines import ACCELERATED, find_machine
-from fleet.tables.tpu import listed_topologies, slice_shape
+from fleet.tables.tpu import TOPOLOGIES, slice_shape
 from tests.support.configs import AWS, GCP, H100, LAB, V6E, cluster_of, fleet_of
 
 MIXED = {**AWS, **GCP, **LAB}
@@ -99,7 +99,7 @@ def test_the_hosts_of_a_slice(machine, topology, hosts):
 
 def test_every_listed_topology_fills_whole_hosts():
     for machine in (each for each in ACCELERATED.values() if each.tpu_chips):
-        for topology in listed_topologies(machine):
+        for topology in TOPOLOGIES[machine.name].listed:
             chips = 1
             for side in topology.split("x"):
                 chips *= int(side)

@@ -1,7 +1,7 @@
 """Judge a probe's wait for accelerator nodes: those of a pool that it woke, and those that are there."""
 
 from fleet.model import Pool
-from fleet.rules.gcp import FLEXIBLE_CAPACITIES
+from fleet.providers.gcp import FLEXIBLE_CAPACITIES
 from validation.engine.fixes import or_raise
 from validation.engine.waiting import Judgement, Timeout, Waiting, in_turn, silence
 from validation.probes.pods import DEFAULT_SCHEDULER, PodsView, judge_made, judge_placed

@@ -10,7 +10,7 @@ from fleet.resolver.resolve import resolve
 from fleet.shared.errors import ConfigError
 from fleet.shared.merge import merged
 from fleet.tables.machines import ACCELERATED
-from fleet.tables.tpu import listed_topologies
+from fleet.tables.tpu import TOPOLOGIES
 from tests.stacks.gcp.strict_gke import NODE_POOL, Refused, build, size_limits
 from twin.cluster.nodes import planned_nodes
 
@@ -34,7 +34,7 @@ def candidates():
     machines = [machine for machine in ACCELERATED.values() if machine.cloud == Cloud.GCP]
     for machine in machines:
         pool = {"machine_type": machine.name, "zone": "us-east5-a"}
-        shapes = [{"topology": topology} for topology in listed_topologies(machine)] if machine.tpu_chips else [{}]
+        shapes = [{"topology": topology} for topology in TOPOLOGIES[machine.name].listed] if machine.tpu_chips else [{}]
         yield from ({**pool, **shape} for shape in shapes[2:])
         for capacity in CAPACITIES:
             reservation = {"reservation": "mine"} if capacity == "reservation" else {}

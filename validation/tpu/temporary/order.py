@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from fleet import names
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool, Taint
+from fleet.providers.gcp import needs_workload_policy
 from fleet.resolver.pools import resolve_pool
-from fleet.rules.gcp import needs_workload_policy
 from fleet.settings.pools import Capacity, PoolSettings
 from fleet.shared.errors import UsageError
 from fleet.systems import JOBSET
