@@ -16,7 +16,7 @@ from clouds.kube.kubeconfig import endpoint_of
 from tests.support.twins import kubectl, write_config
 from twin import lifecycle, registry, tools
 from twin.tools.conda import CondaTool
-from validation.drift.findings import Nature, findings_of
+from validation.drift.findings import FindingKind, findings_of
 from validation.options import Listener, Options
 from validation.tasks.catalog import perform_on
 
@@ -92,10 +92,10 @@ class Subject:
         report = self.perform("drift", **more)
         assert not [check for check in report.checks if check.verdict == "unproven" and not check.blocked_by]
         found = (finding for check in report.checks for finding in findings_of(check))
-        return {(each.object, each.field): each for each in found if each.kind in (kinds or [Nature.DRIFT])}
+        return {(each.object, each.field): each for each in found if each.kind in (kinds or [FindingKind.DRIFT])}
 
     def repair(self, cluster=None):
-        approved = [label for label, _ in self.findings(Nature.DRIFT, Nature.NOTE, cluster=cluster)]
+        approved = [label for label, _ in self.findings(FindingKind.DRIFT, FindingKind.NOTE, cluster=cluster)]
         (check,) = self.perform("repair", self.repairer, cluster, approved=approved).checks
         assert check.verdict == "passed", check
 

@@ -15,7 +15,7 @@ from fleet.shared.merge import merged
 from muster.workflows.drifting import field_conflicts
 from tests.drift.lab import NOTHING_ON, Subject, add, bare_twin, helm, put, remove, upgrade, write_chart
 from tests.support.twins import apply, get, kubectl, write_config
-from validation.drift.findings import Nature
+from validation.drift.findings import FindingKind
 from validation.reports.redaction import HIDDEN
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 CONTEXT = merged(NOTHING_ON, {"helm": {"jobset": {"enabled": True}, "yunikorn": {"enabled": True}}})
 HELM_OF = {"jobset": 4, "yunikorn": 3}
 CONTAINER, MANAGER = "/spec/template/spec/containers/0", "spec.template.spec.containers[name=manager]"
-EVERYTHING = tuple(Nature)
+EVERYTHING = tuple(FindingKind)
 
 
 class Lab(Subject):

@@ -20,7 +20,7 @@ from tests.support.faults import added
 from tests.support.stage import CONTEXT
 from tests.support.twins import apply, get, kubectl, write_config
 from twin import lifecycle, tools
-from validation.drift.findings import Nature
+from validation.drift.findings import FindingKind
 from validation.drift.outside import label_of
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,7 @@ def shared(stage):
 
 @pytest.fixture
 def subject(shared):
-    assert shared.findings(*Nature) == {}
+    assert shared.findings(*FindingKind) == {}
     yield shared
     shared.repair()
 
@@ -134,7 +134,7 @@ def test_random_edits_are_each_reported_at_their_field_as_kubectl_diff_sees_them
     assert seen == {label: {field} for label, (_, field) in changes.items()}
 
     subject.repair()
-    assert subject.findings(*Nature) == {}
+    assert subject.findings(*FindingKind) == {}
 
 
 def test_a_field_added_inside_a_list_is_drift_and_equal_amounts_and_other_orders_are_not(subject):
@@ -200,7 +200,7 @@ def test_a_rollback_that_takes_the_record_back_is_drift_and_not_pending(stage, s
         assert finding.live.startswith("Rollback to")
 
         helm(stage.twin, *finding.fix.split()[1:])
-        assert subject.findings(Nature.DRIFT, Nature.PENDING, cluster=changed) == {}
+        assert subject.findings(FindingKind.DRIFT, FindingKind.PENDING, cluster=changed) == {}
     finally:
         upgrade(stage.twin, stage.plan.release(own.BASE_RELEASE))
 
@@ -216,7 +216,9 @@ def test_a_queue_that_nobody_declared_is_a_note(stage, subject):
         },
     )
     try:
-        assert [(each.object, each.kind) for each in subject.findings(*Nature).values()] == [("Queue/mine", "note")]
+        assert [(each.object, each.kind) for each in subject.findings(*FindingKind).values()] == [
+            ("Queue/mine", "note")
+        ]
         assert subject.perform("drift").verdict == "passed"
     finally:
         kubectl(stage.twin, "delete", "queue", "mine")
@@ -228,7 +230,7 @@ def test_nodes_that_differ_from_their_pool_are_found_and_the_fixes_put_them_righ
     kubectl(stage.twin, "taint", "node", "muster-l4-1", "nvidia.com/gpu-", "mine=yes:NoSchedule")
     kubectl(stage.twin, "cordon", "muster-l4-0")
     with added(stage, NODE, NODE("by-hand")):
-        found = subject.findings(*Nature)
+        found = subject.findings(*FindingKind)
     assert found.pop(("Node/by-hand", "")).kind == "note"
     kubectl(stage.twin, "uncordon", "muster-l4-0")
     kubectl(stage.twin, "label", "node", "muster-l4-0", "unrelated-")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fleet.shared.text import some
-from validation.drift.findings import Finding, Nature, Rules
+from validation.drift.findings import Finding, FindingKind, Rules
 from validation.drift.values import masked
 from validation.result import Check, passed, unproven
 
@@ -45,7 +45,9 @@ def judge_stack(stack: str, region: str, detection: "Detection", rules: Rules, *
         elif rules.ignores(label, ""):
             findings.append(Finding(label, "", "checked", status, fix))
         elif kind in _LINKS and status != "UNKNOWN":
-            findings.append(Finding(label, "", "checked", status, "CloudFormation cannot check it.", kind=Nature.NOTE))
+            findings.append(
+                Finding(label, "", "checked", status, "CloudFormation cannot check it.", kind=FindingKind.NOTE)
+            )
         else:
             unknown.append(f"{label} is {status} {drift.get('DriftStatusReason', '')}".rstrip())
 
