@@ -1,11 +1,13 @@
-"""Tetris, a made-up scheduler. Tests copy this file to `charts/tetris/__init__.py`."""
+"""What the plan knows of Tetris, a made-up scheduler. It binds pods, and a ResourceQuota limits each of its teams."""
 
 from charts import cel
+from charts.probe_pods import probe_namespace
+from fleet.shared.kinds import RESOURCE_QUOTA
+from charts.system import OwnObjects, nothing
 from charts.quotas import team_quotas
 from charts.steps import Chart
 from charts.system import (
     NO_CONFIG_RULES,
-    NO_OBJECTS,
     NO_POLICY_PART,
     NO_VERSION_LIMITS,
     Pin,
@@ -17,17 +19,25 @@ from charts.system import (
 )
 
 PIN = Pin("tetris", "tetris", "tetris", Chart("tetris", "https://charts.example.com"), "1.0.0")
+PROBE_NAMESPACE = "muster-probe-tetris"
 
 _BOUND = cel.rule(f"variables.accelerated.all(pod, {cel.bound_by('tetris')})", "team {team} needs schedulerName tetris")
+
+
+def _quotas(cluster):
+    for quota in team_quotas(cluster, "tetris"):
+        hard = {f"requests.{resource}": amount for resource, amount in quota.ceiling.items()}
+        yield RESOURCE_QUOTA("tetris", quota.team.name, spec={"hard": hard})
+
 
 SYSTEM = System(
     pin=PIN,
     earlier_pins=(),
     stage=Stage.SCHEDULER,
-    steps=lambda cluster: [
-        PIN.install(cluster, {"queues": {quota.team.name: quota.ceiling for quota in team_quotas(cluster, "tetris")}})
-    ],
-    objects=NO_OBJECTS,
+    steps=lambda cluster: [PIN.install(cluster, {"schedulerName": "tetris"})],
+    objects=OwnObjects(
+        base=lambda _: [probe_namespace(PROBE_NAMESPACE)], queues=_quotas, team_runtimes=nothing, images=nothing
+    ),
     webhooks=Webhooks("Tetris", (), (), None),
     versions=NO_VERSION_LIMITS,
     config=NO_CONFIG_RULES,
@@ -46,7 +56,7 @@ SYSTEM = System(
     job_kinds=(),
     passive_workloads=(),
     read_only_workloads=(),
-    resources=(),
+    resources=(RESOURCE_QUOTA,),
     built_in=(),
     chart_kinds=(),
 )
