@@ -1,17 +1,20 @@
-"""Requests to one API server."""
+"""Send requests to one API server. Each is logged at the debug level, without its headers or body."""
 
 import asyncio
 import json
+import logging
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
 
 import httpx2
 
 from clouds.errors import Unreachable
+from clouds.kube import answers
+from clouds.kube.answers import ApiError as ApiError
 from clouds.kube.endpoint import Endpoint, Login
 from fleet.shared.kinds import Kind, Manifest
 
@@ -21,22 +24,15 @@ APPLY = "application/apply-patch+yaml"
 # How long a refused connection or an overloaded server is retried before it counts.
 RETRY_SECONDS = 15.0
 
+_LOG = logging.getLogger(__name__)
+_JSON = "application/json"
+_SECRETS = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(/|$)")
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 60
 # Longer than the 30 s that the API server may spend on one webhook.
 _TIMEOUT = httpx2.Timeout(35, connect=5, pool=None)
 _WATCH_TIMEOUT = httpx2.Timeout(_WATCH_SECONDS + 10, connect=5, pool=None)
 _BUSY = (429, 502, 503, 504)
-
-
-class ApiError(Exception):
-    """The API server answered, and said no."""
-
-    def __init__(self, status: int, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.reason = reason
-        self.message = message
 
 
 def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
@@ -49,7 +45,10 @@ def selector(labels: Mapping[str, str]) -> str:
 
 
 class Kube:
-    """Use it with `async with`. Every call raises ApiError or Unreachable when it does not succeed."""
+    """A client for one cluster, to use with `async with`.
+
+    Every call raises ApiError or Unreachable when it does not succeed.
+    """
 
     def __init__(self, endpoint: Endpoint, retry_seconds: float = RETRY_SECONDS) -> None:
         self.server = endpoint.server
@@ -78,7 +77,7 @@ class Kube:
         await self._http.aclose()
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
-        """None only if the server says that there is no such object. Being unable to read it raises."""
+        """Read an object. Return None only if Kubernetes says that there is none: being unable to read it raises."""
         try:
             return await self.request("GET", path_of(kind, namespace, name))
         except ApiError as error:
@@ -89,9 +88,13 @@ class Kube:
     async def pages(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Manifest]:
+        """List objects a page at a time, and give each the `apiVersion` and `kind` that lists leave out."""
         params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(_PAGE_SIZE), "continue": ""}
         while True:
             page = await self.request("GET", path_of(kind, namespace), params=params)
+            if not answers.holds_objects(page, "items"):
+                raise self._not_kubernetes()
+            page["items"] = page["items"] or []
             for item in page["items"]:
                 item.update(apiVersion=kind.api_version, kind=kind.kind)
             yield page
@@ -100,18 +103,18 @@ class Kube:
                 return
 
     async def kinds_of(self, api_version: str) -> dict[str, Kind]:
-        """By name. Empty if the server does not serve this version."""
+        """Return the kinds of an API version by name, or none if the server does not serve this version."""
         try:
             listing = await self.request("GET", _root_of(api_version))
         except ApiError as error:
             if error.status == 404:
                 return {}
             raise
-        whole = (each for each in listing["resources"] if "/" not in each["name"])
+        whole = (each for each in listing["resources"] or () if "/" not in each["name"])
         return {each["kind"]: Kind(api_version, each["kind"], each["name"], each["namespaced"]) for each in whole}
 
     async def list_if_served(self, kind: Kind, namespace: str | None = None, *, labels: str = "") -> list[Manifest]:
-        """Empty for a kind that the server does not have, or has only in another version."""
+        """List objects, or none if the server does not have the kind, or has it only in another version."""
         try:
             return await self.list(kind, namespace, labels=labels)
         except ApiError as error:
@@ -152,7 +155,7 @@ class Kube:
     async def watch(
         self, kind: Kind, namespace: str | None, version: str, *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[tuple[str, Manifest]]:
-        """Changes since `version`, until the connection ends. Raises ApiError 410 if that version is too old."""
+        """Yield the changes since `version` until the connection ends. Raises ApiError 410 if that is too old."""
         params = {
             "watch": "true",
             "resourceVersion": version,
@@ -161,18 +164,28 @@ class Kube:
             "labelSelector": labels,
             "fieldSelector": fields,
         }
-        async with self._open("GET", path_of(kind, namespace), params=params, timeout=_WATCH_TIMEOUT) as response:
-            rest = b""
-            try:
-                # Split by hand: the library's lines also end at characters that JSON strings may hold.
-                async for chunk in response.aiter_bytes():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for event in map(json.loads, lines):
-                        if event["type"] == "ERROR":
-                            raise _api_error(event["object"].get("code", 500), json.dumps(event["object"]))
-                        yield event["type"], event["object"]
-            except (httpx2.RequestError, ssl.SSLError, ValueError):
-                return
+        path = path_of(kind, namespace)
+        request = self._build("GET", path, params, timeout=_WATCH_TIMEOUT)
+        response = await self._send(request, path, stream=True)
+        opened, events, ending = time.monotonic(), 0, "closed by the client"
+        try:
+            async for line in _lines(response):
+                event = json.loads(line)
+                if not (isinstance(event, dict) and "type" in event and isinstance(event.get("object"), dict)):
+                    ending = "not a watch event"
+                    raise self._not_kubernetes()
+                if event["type"] == "ERROR":
+                    code, text = event["object"].get("code", 500), json.dumps(event["object"])
+                    ending = _refusal_for_log(path, code, text)
+                    raise answers.refusal(code, text)
+                events += 1
+                yield event["type"], event["object"]
+            ending = "closed by the server"
+        except (httpx2.RequestError, ssl.SSLError, ValueError) as error:
+            ending = type(error).__name__
+        finally:
+            _log(request, opened, f"watch ended, {ending}, events: {events}")
+            await response.aclose()
 
     async def request(
         self,
@@ -181,83 +194,124 @@ class Kube:
         *,
         params: Mapping[str, str] | None = None,
         body: object = None,
-        content_type: str = "application/json",
+        content_type: str = _JSON,
     ) -> Manifest:
+        """Send any request, and return the JSON of its answer. Parameters with empty values are left out."""
         content = None if body is None else json.dumps(body).encode()
-        async with self._open(
-            method, path, params=params or {}, content=content, content_type=content_type
-        ) as response:
-            try:
-                answer: Manifest = json.loads(response.content)
-            except ValueError:
-                cause = f"{self.server} does not answer like a Kubernetes API server"
-                raise Unreachable(cause, "Check the server's address and any proxy.") from None
-            return answer
+        response = await self._send(self._build(method, path, params or {}, content, content_type), path)
+        answer = answers.json_object(response.content)
+        if not answers.fits_path(path, answer):
+            raise self._not_kubernetes()
+        return answer
 
-    @asynccontextmanager
-    async def _open(
+    def _build(
         self,
         method: str,
         path: str,
-        *,
         params: Mapping[str, str],
         content: bytes | None = None,
-        content_type: str = "application/json",
+        content_type: str = _JSON,
         timeout: httpx2.Timeout = _TIMEOUT,
-    ) -> AsyncIterator[httpx2.Response]:
-        request = self._http.build_request(
+    ) -> httpx2.Request:
+        return self._http.build_request(
             method,
             path,
             params={key: value for key, value in params.items() if value},
             content=content,
-            headers={"Content-Type": content_type, "Accept": "application/json"},
+            headers={"Content-Type": content_type, "Accept": _JSON},
             timeout=timeout,
             extensions=self._extensions,
         )
-        response = await self._send(request, stream="watch" in params)
-        try:
-            yield response
-        finally:
-            await response.aclose()
 
-    async def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
-        deadline, pause, refused = time.monotonic() + self._retry_seconds, 0.05, None
+    async def _send(self, request: httpx2.Request, path: str, *, stream: bool = False) -> httpx2.Response:
+        """Return the first successful response. Retry while the server is away or busy, and renew a login once."""
+        deadline, pause, renewed = time.monotonic() + self._retry_seconds, 0.05, False
         credential = await self._login.current()
         while True:
             if credential.token:
                 request.headers["Authorization"] = f"Bearer {credential.token}"
             try:
-                response = await self._http.send(request, stream=stream)
-                if response.is_success:
-                    return response
-                await response.aread()
+                response = await self._attempt(request, path, stream=stream)
             except (httpx2.RequestError, ssl.SSLError) as error:
                 if time.monotonic() > deadline or "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    raise self._no_answer(error) from None
+                    cause = f"{self.server} does not answer: {_describe(error)}"
+                    raise Unreachable(cause, "Check that the cluster is up and can be reached from here.") from None
             else:
-                if response.status_code == 401 and refused is None:
-                    refused, credential = credential, await self._login.current(refused=credential)
+                if response.is_success:
+                    return response
+                if response.status_code == 401 and not renewed:
+                    _LOG.debug("%s: retry with a renewed credential", _line(request))
+                    renewed, credential = True, await self._login.current(refused=credential)
                     continue
-                self._raise_unless_busy(response, overdue=time.monotonic() > deadline)
+                self._raise_unless_busy(response, path, overdue=time.monotonic() > deadline)
                 wait = response.headers.get("Retry-After", "")
                 pause = max(pause, min(float(wait), self._retry_seconds)) if wait.isdecimal() else pause
+            _LOG.debug("%s: retry in %.0f ms", _line(request), 1000 * pause)
             await asyncio.sleep(pause)
             pause = min(2 * pause, 1.0)
 
-    def _raise_unless_busy(self, response: httpx2.Response, *, overdue: bool) -> None:
-        error = _api_error(response.status_code, response.text)
+    async def _attempt(self, request: httpx2.Request, path: str, *, stream: bool) -> httpx2.Response:
+        """Send a request once, and log how that went."""
+        started, outcome = time.monotonic(), "cancelled"
+        try:
+            response = await self._http.send(request, stream=stream)
+            if response.is_success:
+                outcome = f"{response.status_code}, watch opened" if stream else str(response.status_code)
+            else:
+                await response.aread()
+                outcome = _refusal_for_log(path, response.status_code, response.text)
+            return response
+        except (httpx2.RequestError, ssl.SSLError) as error:
+            outcome = f"no answer: {_describe(error)!r}"
+            raise
+        finally:
+            _log(request, started, outcome)
+
+    def _raise_unless_busy(self, response: httpx2.Response, path: str, *, overdue: bool) -> None:
+        error = answers.refusal(response.status_code, response.text)
         if error.status == 401:
             raise Unreachable(f"{self.server} does not accept the credentials", "Log in again, or ask for access.")
+        if error.status == 404 and not answers.means_absent(path, response.text):
+            raise self._not_kubernetes()
         if error.status not in _BUSY:
             raise error
         if overdue:
             raise Unreachable(f"{self.server} keeps answering {error.status}: {error.message}", "Try again later.")
 
-    def _no_answer(self, error: Exception) -> Unreachable:
-        # The text of a protocol error can quote a header, and so the token.
-        detail = "" if isinstance(error, httpx2.LocalProtocolError) else str(error)
-        cause = f"{self.server} does not answer: {detail or type(error).__name__}"
-        return Unreachable(cause, "Check that the cluster is up and can be reached from here.")
+    def _not_kubernetes(self) -> Unreachable:
+        cause = f"{self.server} does not answer like a Kubernetes API server"
+        return Unreachable(cause, "Check the server's address and any proxy.")
+
+
+def _log(request: httpx2.Request, started: float, outcome: str) -> None:
+    _LOG.debug("%s: %s (%.0f ms)", _line(request), outcome, 1000 * (time.monotonic() - started))
+
+
+def _line(request: httpx2.Request) -> str:
+    """Name a request for the log. The URL's `netloc` holds no user or password."""
+    url = request.url
+    return f"{url.scheme}://{url.netloc.decode()} {request.method} {url.raw_path.decode()}"
+
+
+async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """Split a stream at newlines alone. The library's lines also end at characters that JSON strings may hold."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield line
+
+
+def _describe(error: Exception) -> str:
+    # The text of a protocol error can quote a header, and so the token.
+    detail = "" if isinstance(error, httpx2.LocalProtocolError) else str(error)
+    return detail or type(error).__name__
+
+
+def _refusal_for_log(path: str, status: int, text: str) -> str:
+    """Give the status with Kubernetes' message. A message about a Secret is left out, since it can quote the data."""
+    message = None if _SECRETS.match(path) else answers.status_message(text)
+    return f"{status} {message!r}" if message else str(status)
 
 
 def _root_of(api_version: str) -> str:
@@ -266,11 +320,3 @@ def _root_of(api_version: str) -> str:
 
 def _write_params(dry_run: bool) -> dict[str, str]:
     return {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else ""}
-
-
-def _api_error(status: int, text: str) -> ApiError:
-    try:
-        answer: dict[str, Any] = json.loads(text)
-        return ApiError(status, answer.get("reason", ""), answer["message"])
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return ApiError(status, "", f"HTTP {status}: {text[:200].strip()}")

@@ -34,7 +34,7 @@ class Endpoint:
     insecure: bool = False
 
     def proxy_url(self) -> str | None:
-        """The kubeconfig's proxy, else the environment's."""
+        """Return the kubeconfig's proxy, or else the environment's."""
         return self.proxy or proxy_for(self.server)
 
     def tls(self) -> ssl.SSLContext:
@@ -61,15 +61,16 @@ class Login:
         self._lock = asyncio.Lock()
 
     async def current(self, refused: Credential | None = None) -> Credential:
+        """Return the credential, renewed first if it is about to expire or is the one that was `refused`."""
         async with self._lock:
             held = self._current
             if held is None or held is refused or held.expires_at - time.time() < _RENEW_BEFORE_SECONDS:
                 held = self._current = await self._endpoint.credential()
                 if held.certificate:
-                    self._present(held.certificate)
+                    self._load_certificate(held.certificate)
             return held
 
-    def _present(self, certificate: str) -> None:
+    def _load_certificate(self, certificate: str) -> None:
         # The ssl module reads keys only from files. The folder is private and gone at once.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "client.pem")

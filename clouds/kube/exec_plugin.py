@@ -1,4 +1,4 @@
-"""Credentials from a kubeconfig's exec plugin."""
+"""Get credentials from a kubeconfig's exec plugin."""
 
 import asyncio
 import json
@@ -28,17 +28,17 @@ class Plugin:
 
     @classmethod
     def of(cls, block: Any, file: Path, cluster: Mapping[str, Any]) -> Self:
-        """From a user's `exec` block. A command with a slash in it is relative to the kubeconfig, as for kubectl."""
+        """Read a user's `exec` block. A command with a slash in it is relative to the kubeconfig, as for kubectl."""
         try:
             command, arguments, version = block["command"], block.get("args") or [], block["apiVersion"]
             environment = {variable["name"]: variable["value"] for variable in block.get("env") or ()}
             words = [command, *arguments, *environment, *environment.values()]
-            sound = isinstance(arguments, list) and all(isinstance(word, str) for word in words)
+            is_valid = isinstance(arguments, list) and all(isinstance(word, str) for word in words)
             spec = {"interactive": False, **({"cluster": cluster} if block.get("provideClusterInfo") else {})}
             request = json.dumps({"apiVersion": version, "kind": "ExecCredential", "spec": spec})
         except (AttributeError, KeyError, TypeError):
-            sound = False
-        if not sound:
+            is_valid = False
+        if not is_valid:
             raise UsageError(f"{file}: exec needs an apiVersion and a command, and its args and env must be strings.")
         if version not in _API_VERSIONS:
             fix = "Update the cloud's command line, and let it write the kubeconfig again."

@@ -33,7 +33,10 @@ class _Entry:
         return value or None
 
     def pem(self, key: str) -> str | None:
-        """In ASCII, which is all that the ssl module takes. Anything else can only be in a comment."""
+        """Return the PEM text under `key-data`, or in the file that `key` names.
+
+        Characters outside ASCII are dropped: the ssl module refuses them, and they can only be in a comment.
+        """
         if data := self.text(f"{key}-data"):
             try:
                 text = base64.b64decode(data).decode()
@@ -46,7 +49,7 @@ class _Entry:
         return text.encode("ascii", "ignore").decode()
 
     def url(self, key: str, *schemes: str) -> str | None:
-        """One without a scheme gets the first."""
+        """Return the URL under `key`, which must have one of `schemes`. The first is added if it has none."""
         text = self.text(key)
         if text is None:
             return None
@@ -97,20 +100,20 @@ class Kubeconfig:
 
 
 def at_home(path: Path) -> Path:
-    """With its `~` written out. One that names nobody stays, as it does in a shell."""
+    """Expand a path's `~`. One that names no user stays, as it does in a shell."""
     with suppress(RuntimeError):
         return path.expanduser()
     return path
 
 
 def default_files() -> list[Path]:
-    """The files that kubectl would read. Like kubectl, this passes over those that do not exist."""
+    """Return the files that kubectl would read. Like kubectl, skip those that do not exist."""
     listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     return [path for path in listed or [at_home(Path("~/.kube/config"))] if os.access(path, os.F_OK)]
 
 
 def read_kubeconfig(files: Sequence[Path]) -> Kubeconfig:
-    """Of several files, the first to define a name wins."""
+    """Read and merge kubeconfig files. The first to define a name wins."""
     current = None
     entries: dict[tuple[str, str], _Entry] = {}
     for file in files:
@@ -120,7 +123,7 @@ def read_kubeconfig(files: Sequence[Path]) -> Kubeconfig:
 
 
 def endpoint_of(file: Path) -> Endpoint:
-    """The cluster of a kubeconfig that was written for just that one, such as a twin's."""
+    """Return the endpoint of a file's current context, for a kubeconfig of one cluster, such as a twin's."""
     config = read_kubeconfig([file])
     return config.endpoint(config.current_context or "")
 
@@ -151,7 +154,7 @@ def _credentials(user: _Entry, cluster: _Entry) -> Callable[[], Awaitable[Creden
     if certificate and not key:
         raise UsageError(f"{user.file}: client-certificate needs its client-key.")
     if not (_token(user) or certificate) and user.fields.get("exec"):
-        return Plugin.of(user.fields["exec"], user.file, _told_to_plugin(cluster)).run
+        return Plugin.of(user.fields["exec"], user.file, _cluster_info(cluster)).run
 
     async def credential() -> Credential:
         try:
@@ -171,13 +174,14 @@ def _token(user: _Entry) -> str | None:
     return token or None
 
 
-def _told_to_plugin(cluster: _Entry) -> dict[str, Any]:
+def _cluster_info(cluster: _Entry) -> dict[str, Any]:
+    """Return what an exec plugin gets when it sets `provideClusterInfo`."""
     extensions = cluster.fields.get("extensions")
     named = [each for each in extensions if isinstance(each, dict)] if isinstance(extensions, list) else []
-    told = {
+    info = {
         **{key: cluster.text(key) for key in ("server", "tls-server-name", "proxy-url")},
         "insecure-skip-tls-verify": cluster.fields.get("insecure-skip-tls-verify") is True,
         "certificate-authority-data": base64.b64encode((cluster.pem("certificate-authority") or "").encode()).decode(),
         "config": next((each.get("extension") for each in named if each.get("name") == _PLUGIN_EXTENSION), None),
     }
-    return {key: value for key, value in told.items() if value}
+    return {key: value for key, value in info.items() if value}

@@ -1,4 +1,4 @@
-"""The environment's proxy by Go's rules, as kubectl reads it. NO_PROXY can then hold address ranges."""
+"""Choose the environment's proxy by Go's rules, as kubectl does, so that NO_PROXY can hold address ranges."""
 
 import os
 from contextlib import suppress
@@ -27,6 +27,7 @@ def _variable(name: str) -> str:
 
 
 def _covers(rule: str, host: str, port: int) -> bool:
+    """Tell whether one entry of NO_PROXY exempts a server."""
     with suppress(ValueError):
         return ip_address(host) in ip_network(rule, strict=False)
     name = rule.removesuffix(f":{port}").strip("[]").removeprefix("*")

@@ -80,7 +80,7 @@ def test_a_request_goes_through_the_proxy_of_the_kubeconfig(tmp_path, scheme, gr
         seen.append(await greet(reader, writer))
         await writer.start_tls(tls)
         seen.append(await reader.readuntil(b"\r\n\r\n"))
-        writer.write(b'HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\n{"a": 1}')
+        writer.write(b'HTTP/1.1 200 OK\r\nContent-Length: 19\r\n\r\n{"gitVersion": "1"}')
         writer.close()
 
     async def ask():
@@ -92,5 +92,5 @@ def test_a_request_goes_through_the_proxy_of_the_kubeconfig(tmp_path, scheme, gr
             ) as kube:
                 return await kube.request("GET", "/version")
 
-    assert asyncio.run(ask()) == {"a": 1}
+    assert asyncio.run(ask()) == {"gitVersion": "1"}
     assert [(b"lab.invalid" in each, b"Bearer secret" in each) for each in seen] == [(True, False), (True, True)]
