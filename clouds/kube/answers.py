@@ -6,8 +6,6 @@ from typing import Any
 
 from fleet.shared.kinds import Manifest
 
-# The paths that a server may not serve at all: those of a group, and of a core version other than v1.
-_MAY_BE_UNSERVED = re.compile(r"/apis/.+|/api/(?!v1(/|$)).+")
 _VERSION_DISCOVERY = re.compile(r"/api/[^/]+|/apis/[^/]+/[^/]+")
 _UNSERVED_TEXT = "404 page not found"
 
@@ -49,12 +47,12 @@ def means_absent(path: str, text: str) -> bool:
     """Tell whether the text of a 404 is Kubernetes' own, and so proves that nothing is at this path.
 
     It sends a Status, except for a group or version that it does not serve. That gets Go's plain text, or a list of
-    paths from an aggregated server. Proxies written in Go send the same text, so it does not count on other paths.
+    paths from an aggregated server. Proxies written in Go send the same text, so it counts only under /apis/.
     """
     if status_message(text) is not None:
         return True
     is_unserved = text.strip() == _UNSERVED_TEXT or "paths" in json_object(text)
-    return is_unserved and bool(_MAY_BE_UNSERVED.fullmatch(path))
+    return is_unserved and path.startswith("/apis/")
 
 
 def fits_path(path: str, answer: Manifest) -> bool:

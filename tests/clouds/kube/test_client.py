@@ -100,7 +100,6 @@ def test_go_s_404_is_a_proxy_s_on_a_path_that_every_cluster_serves(call):
 def test_a_group_or_version_that_is_not_served_is_absent(body):
     results = [answered(CALLS[call], (404, body)) for call in ("get custom", "list custom", "kinds")]
     assert results == [None, [], {}]
-    assert answered(lambda kube: kube.kinds_of("v9"), (404, body)) == {}
 
 
 def test_kubernetes_own_404_means_absent():
