@@ -11,7 +11,7 @@ class TwinError(Exception):
 
 
 def log_tail(log: Path) -> str:
-    """The last lines of a log, with its path, to end an error message."""
+    """Return the last lines of a log, with its path, to end an error message."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _TAIL_BYTES))

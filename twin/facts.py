@@ -11,12 +11,12 @@ from twin.tools.conda import KUBERNETES
 
 
 def plan_for(cluster: Cluster) -> Plan:
-    """The cluster's plan as a twin deploys it."""
+    """Return the cluster's plan as a twin deploys it."""
     return with_facts(build_plan(cluster))
 
 
 def with_facts(plan: Plan) -> Plan:
-    """The plan with a deploy record that says it ran on a twin. The record travels in the first step."""
+    """Return the plan with a deploy record that says it ran on a twin. The record travels in the first step."""
     if plan.record.twin is not None:
         return plan
     recorded = build_plan(plan.cluster, facts_of(plan))
@@ -44,8 +44,8 @@ def _gaps(plan: Plan, unavailable: set[str]) -> Iterator[str]:
     running = [release for release in installations(plan) if release.system not in unavailable]
     for release in running:
         system, planned = SYSTEMS[release.system], plan.release(release.name).version.removeprefix("v")
-        if system.builds and system.builds[0].version != planned:
-            yield f"{release.name} {planned}: the twin ran {system.builds[0].version}."
+        if system.version and system.version != planned:
+            yield f"{release.name} {planned}: the twin ran {system.version}."
         yield from system.not_covered(release)
     names = {release.name for release in running}
     if left_out := [release.name for release in plan.releases if not release.own and release.name not in names]:

@@ -1,38 +1,37 @@
 """A running twin."""
 
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from charts.plan import Plan
+from clouds.kube.client import path_of
 from fleet.shared.kinds import SERVICE_ACCOUNT
+from fleet.systems import TITLES
 from twin.cluster import kubelets
-from twin.cluster.api import path_of
+from twin.cluster.executor_settings import PodMode, set_mode
+from twin.cluster.workspace import Workspace
 from twin.errors import TwinError
-from twin.executor.mode import PodMode, set_mode
 from twin.facts import with_facts
 from twin.installing.releases import Releases
 from twin.installing.rollout import CORE, Rollout
 from twin.needs import prepare
 from twin.processes import keeper
-from twin.site import Site
-from twin.systems.base import Values
-from twin.systems.slurm import Slurm
+from twin.systems.base import Installer, Values
 from twin.tools import Progress, quiet
 
 _TOKEN_SECONDS = 24 * 3600
 
 
 class Twin:
-    """All its state is in its directory and its keeper, so any process can take hold of it."""
+    """A handle on one twin. All its state is in its directory and its keeper, so any process can make one."""
 
     def __init__(self, name: str, directory: Path) -> None:
         self.name = name
         self.directory = directory
-        self.site = Site(directory)
-        self.kubeconfig = self.site.kubeconfig
-        self._releases = Releases(self.site)
+        self.workspace = Workspace(directory)
+        self.kubeconfig = self.workspace.kubeconfig
+        self._releases = Releases(self.workspace)
 
     def __enter__(self) -> Self:
         return self
@@ -41,11 +40,11 @@ class Twin:
         self.stop()
 
     def processes(self) -> dict[str, int]:
-        """The process id of each living program. Empty once the twin has stopped."""
-        return self.site.supervisor.processes()
+        """Return the process id of each living program. Empty once the twin has stopped."""
+        return self.workspace.supervisor.processes()
 
     def stopped_programs(self) -> list[str]:
-        """Programs that belong to the twin and are not running."""
+        """Return the programs that belong to the twin and are not running."""
         running = self.processes()
         upstream = (
             name for each in self._releases.running.read().values() for name in self._releases.program_names(each)
@@ -54,20 +53,20 @@ class Twin:
 
     def stop(self) -> None:
         """End every process, and remove everything but the logs."""
-        self.site.supervisor.shutdown()
-        self.site.close()
+        self.workspace.supervisor.shutdown()
+        self.workspace.close()
         keeper.clear(self.directory)
 
     def apply(self, plan: Plan, progress: Progress = quiet) -> None:
         """Bring the twin to a plan: nodes, Muster's releases, changed controllers and programs that have stopped."""
         prepare([plan], progress)
-        Rollout(self.site, with_facts(plan), progress).run()
+        Rollout(self.workspace, with_facts(plan), progress).run()
 
     def stop_program(self, name: str) -> None:
         """Stop one program. Nothing starts it again but `start_program` and `apply`."""
         if name not in self.stopped_programs() and name not in self.processes().keys() - {"keeper"}:
             raise self._unknown(name)
-        self.site.supervisor.stop(name)
+        self.workspace.supervisor.stop(name)
 
     def start_program(self, name: str, values: Values | None = None) -> None:
         """Start or restart a program, and return when it serves.
@@ -76,7 +75,7 @@ class Twin:
         are put back as those values have them; its CRDs are left as they are.
         """
         if name in CORE:
-            self.site.run(CORE[name](self.site))
+            self.workspace.run(CORE[name](self.workspace))
             return
         for planned in self._releases.planned.read().values():
             release = planned if values is None else replace(planned, values=values)
@@ -87,22 +86,24 @@ class Twin:
 
     def set_pod_mode(self, mode: PodMode | str) -> None:
         """Make the nodes pretend to run pods, or fail to pull images, until this is set to "normal" again."""
-        set_mode(self.site, PodMode(mode))
+        set_mode(self.workspace, PodMode(mode))
         self.start_program(kubelets.KWOK.name)
 
     def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
-        """A kubeconfig with the rights of an existing ServiceAccount and no more."""
+        """Write a kubeconfig with the rights of an existing ServiceAccount and no more."""
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
-        reply = self.site.api.call("POST", path_of(SERVICE_ACCOUNT, namespace, service_account) + "/token", request)
-        file = self.site.home("service-accounts") / f"{namespace}.{service_account}"
-        return self.site.write_kubeconfig(file, {"token": reply["status"]["token"]}, self.name)
+        reply = self.workspace.api.call(
+            "POST", path_of(SERVICE_ACCOUNT, namespace, service_account) + "/token", request
+        )
+        file = self.workspace.home("service-accounts") / f"{namespace}.{service_account}"
+        return self.workspace.write_kubeconfig(file, {"token": reply["status"]["token"]}, self.name)
 
-    def slurm(self, *command: str) -> subprocess.CompletedProcess[str]:
-        """Run a Slurm client against the twin, as in `twin.slurm("scontrol", "show", "nodes")`."""
-        for system in map(self._releases.system, self._releases.running.read().values()):
-            if isinstance(system, Slurm):
-                return system.client(command)
-        raise TwinError(f"The twin of {self.name} runs no Slurm.")
+    def installer(self, system: str) -> Installer:
+        """Return what runs the system with this key, for the calls that only its own home offers."""
+        for release in self._releases.running.read().values():
+            if release.system == system:
+                return self._releases.installer(release)
+        raise TwinError(f"The twin of {self.name} runs no {TITLES[system]}.")
 
     def _unknown(self, name: str) -> TwinError:
         known = sorted({*self.processes(), *self.stopped_programs()} - {"keeper"})

@@ -12,7 +12,7 @@ def description() -> str:
 
 
 def unsupported() -> tuple[str, str] | None:
-    """Why no twin can run here, and what to do."""
+    """Return why no twin can run here, and what to do."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return f"the twin runs only on Linux on x86_64, and this is {description()}", _ELSEWHERE
     if platform.libc_ver()[0] != "glibc":

@@ -25,16 +25,16 @@ def start(plan: Plan, directory: Path, progress: Progress, detach: bool = False)
     twin = Twin(plan.cluster.name, directory.absolute())
     if twin.processes():
         raise TwinError(f"A twin is already running in {directory}.")
-    _claim(twin)
+    _prepare_directory(twin)
     _attached[twin.directory] = twin
     try:
-        twin.site.supervisor.start_keeper()
-        twin.site.data.mkdir(mode=0o700)
+        twin.workspace.supervisor.start_keeper()
+        twin.workspace.data.mkdir(mode=0o700)
         progress("Starting the control plane")
-        control_plane.create_credentials(twin.site, twin.name)
+        control_plane.create_credentials(twin.workspace, twin.name)
         twin.apply(plan, progress)
         if detach:
-            twin.site.supervisor.detach()
+            twin.workspace.supervisor.detach()
             del _attached[twin.directory]
     except BaseException as error:
         twin.stop()
@@ -50,16 +50,16 @@ def stop_all() -> None:
         _attached.popitem()[1].stop()
 
 
-def _claim(twin: Twin) -> None:
-    """Clear what a killed twin left behind, but never somebody's own files."""
-    ours = (twin.site.data, twin.kubeconfig, twin.site.supervisor.logs)
+def _prepare_directory(twin: Twin) -> None:
+    """Make the directory private, and clear what a killed twin left behind, but never somebody's own files."""
+    ours = (twin.workspace.data, twin.kubeconfig, twin.workspace.supervisor.logs)
     try:
         twin.directory.mkdir(parents=True, exist_ok=True)
-        if not twin.site.supervisor.has_run() and any(path.exists() for path in ours):
+        if not twin.workspace.supervisor.has_run() and any(path.exists() for path in ours):
             raise TwinError(f"{twin.directory} holds files that are not a twin's. Give it an empty directory.")
-        if twin.site.supervisor.has_run():
+        if twin.workspace.supervisor.has_run():
             twin.stop()
-            shutil.rmtree(twin.site.supervisor.logs, ignore_errors=True)
+            shutil.rmtree(twin.workspace.supervisor.logs, ignore_errors=True)
         twin.directory.chmod(0o700)
     except OSError as error:
         raise TwinError(f"Could not use {twin.directory} for a twin: {error}") from error

@@ -6,7 +6,6 @@ from charts.plan import Plan
 from twin import host
 from twin.cluster.kubelets import KWOK
 from twin.systems.catalog import SYSTEMS, installations
-from twin.systems.yunikorn import ADMISSION
 from twin.tools import GoProgram, Progress, Tool, conda, ensure_all
 from twin.tools.cache import missing
 from twin.tools.conda import ETCD, GO, HELM, KUBECTL, KUBERNETES, NODE
@@ -17,8 +16,8 @@ def systems_of(plans: Iterable[Plan]) -> list[str]:
 
 
 def tools_of(systems: Iterable[str]) -> list[Tool]:
-    """The programs of a twin with these systems."""
-    return [KUBERNETES, ETCD, HELM, KWOK, *(build for system in systems for build in SYSTEMS[system].builds)]
+    """Return the programs of a twin with these systems."""
+    return [KUBERNETES, ETCD, HELM, KWOK, *(tool for system in systems for tool in SYSTEMS[system].tools)]
 
 
 def tools_for(plans: Iterable[Plan]) -> list[Tool]:
@@ -26,12 +25,13 @@ def tools_for(plans: Iterable[Plan]) -> list[Tool]:
 
 
 def every_tool() -> list[Tool]:
-    """All that this version of Muster may ask for, with any config."""
-    return [*tools_of(SYSTEMS), ADMISSION, KUBECTL, GO, NODE]
+    """Return all that this version of Muster may ask for, with any config."""
+    optional = (tool for system in SYSTEMS.values() for tool in system.optional_tools)
+    return [*tools_of(SYSTEMS), *optional, KUBECTL, GO, NODE]
 
 
 def with_runtimes(tools: Sequence[Tool], *, with_cdk: bool) -> list[Tool]:
-    """The tools, after the Go that must build some and the Node.js of CDK, where this machine lacks those."""
+    """Put Go before the tools if some must be built, and Node.js for CDK, unless this machine has its own."""
     must_build = any(isinstance(tool, GoProgram) for tool in missing(tools))
     go = [GO] if must_build and not conda.installed_go() else []
     node = [NODE] if with_cdk and not conda.installed_node() else []
@@ -39,6 +39,6 @@ def with_runtimes(tools: Sequence[Tool], *, with_cdk: bool) -> list[Tool]:
 
 
 def prepare(plans: Iterable[Plan], progress: Progress, *, with_cdk: bool = False) -> None:
-    """Says beforehand what is missing and about how long it will take. Silent when everything is cached."""
+    """Fetch and build what the plans need. Say first what is missing, if anything, and how long it will take."""
     host.require_supported()
     ensure_all(with_runtimes(tools_for(plans), with_cdk=with_cdk), progress)

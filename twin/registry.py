@@ -22,13 +22,13 @@ def directory_for(fleet_path: Path, cluster_name: str) -> Path:
 
 
 def find(fleet_path: Path, cluster_name: str) -> Twin | None:
-    """The cluster's twin, if it is running."""
+    """Return the cluster's twin, if it is running."""
     twin = Twin(cluster_name, directory_for(fleet_path, cluster_name))
     return twin if twin.processes() else None
 
 
 def known(fleet_path: Path) -> list[Twin]:
-    """Every twin that was started from this config, running or not. The file itself may be broken or gone."""
+    """Return every twin that was started from this config, running or not. The file may be broken or gone."""
     return [Twin(path.name, path) for path in sorted(_folder_of(fleet_path).glob("*")) if path.is_dir()]
 
 

@@ -1,1 +1,1 @@
-"""The bare cluster of a twin: its control plane, certificates and nodes."""
+"""The bare cluster of a twin: its workspace, control plane, certificates and nodes."""

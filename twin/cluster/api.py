@@ -1,102 +1,157 @@
-"""The twin's own calls to its API server, on plain dictionaries.
+"""Blocking calls to the twin's API server, for code that runs in threads. `clouds.kube` makes the requests."""
 
-The objects are upstream's manifests and arbitrary pods, so typed models would only cost time and drop fields.
-"""
+import asyncio
+import queue
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
-import json
-import ssl
-import time
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-import httpx2
-
-from fleet.shared.kinds import Kind
-from twin.cluster.pki import KeyPair
+from clouds.errors import Unreachable
+from clouds.kube import client, waits
+from clouds.kube.client import APPLY, Kube, path_of
+from clouds.kube.endpoint import Endpoint
+from fleet.shared.kinds import Kind, Manifest
 from twin.errors import TwinError
 
-Object = dict[str, Any]
+# The event of `Api.follow` that carries a whole list.
+LISTED = "LISTED"
 
-_MANAGER = "muster-twin"
+# Not Muster's own field manager, whose changes drift takes for repairs.
+_FIELD_MANAGER = "muster-twin"
+_RECONNECT_SECONDS = 0.5
+
+_Result = TypeVar("_Result")
 
 
 class ApiError(TwinError):
-    """The API server refused, or (with status 0) did not answer."""
+    """The client's error as the twin's: the API server refused, or (with status 0) did not answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
-    root = f"/apis/{kind.api_version}" if kind.group else "/api/v1"
-    return root + (f"/namespaces/{namespace}" if namespace else "") + f"/{kind.plural}" + (f"/{name}" if name else "")
+def now() -> str:
+    """Return the time as Kubernetes writes it."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def location(item: Mapping[str, Any]) -> str:
-    """An object's path. Every kind that the twin writes has a regular plural."""
+def location(item: Manifest) -> str:
+    """Return an object's path. Every kind that the twin writes has a regular plural."""
     kind = Kind(item["apiVersion"], item["kind"], item["kind"].lower() + "s")
     return path_of(kind, item["metadata"].get("namespace"), item["metadata"]["name"])
 
 
 class Api:
-    def __init__(self, server: str, authority: KeyPair, identity: KeyPair) -> None:
-        tls = ssl.create_default_context(cafile=authority.certificate)
-        tls.load_cert_chain(identity.certificate, identity.key)
-        self._http = httpx2.Client(
-            base_url=server, verify=tls, trust_env=False, timeout=60, headers={"User-Agent": _MANAGER}
-        )
+    """Runs one `Kube` in a thread of its own. Any thread may call it."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._kube = Kube(endpoint)
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._closing = asyncio.Event()
+        self._closed = False
+        self._lock = threading.Lock()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._http.close()
+        """Make the calls in progress, and all later ones, raise at once."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
 
-    def call(self, method: str, path: str, body: Any = None, media: str = "application/json", **query: str) -> Object:
-        content = None if body is None else json.dumps(body)
-        try:
-            reply = self._http.request(method, path, content=content, params=query, headers={"Content-Type": media})
-        except (httpx2.TransportError, RuntimeError) as error:  # RuntimeError: closed by another thread
-            raise ApiError(0, f"kube-apiserver does not answer: {error}") from error
-        answer: Object = reply.json() if "json" in reply.headers.get("Content-Type", "") else {"message": reply.text}
-        if reply.is_error:
-            raise ApiError(reply.status_code, f"{method} {path}: {answer.get('message')}")
-        return answer
+    def call(self, method: str, path: str, body: Any = None, media: str = "application/json", **query: str) -> Manifest:
+        if method in ("POST", "PUT", "PATCH"):
+            query.setdefault("fieldManager", _FIELD_MANAGER)
+        request = self._kube.request(method, path, params=query, body=body, content_type=media)
+        return self._result(self._start(request), f"{method} {path}")
 
-    def get(self, path: str) -> Object | None:
+    def get(self, path: str) -> Manifest | None:
         return self._unless_missing("GET", path)
 
     def delete(self, path: str) -> None:
         self._unless_missing("DELETE", path)
 
-    def create(self, item: Mapping[str, Any]) -> Object:
-        return self.call("POST", location(item).rpartition("/")[0], item, fieldManager=_MANAGER)
+    def create(self, item: Manifest) -> Manifest:
+        return self.call("POST", location(item).rpartition("/")[0], item)
 
-    def apply(self, item: Mapping[str, Any]) -> Object:
-        return self.call(
-            "PATCH", location(item), item, "application/apply-patch+yaml", fieldManager=_MANAGER, force="true"
-        )
+    def apply(self, item: Manifest) -> Manifest:
+        return self.call("PATCH", location(item), item, APPLY, force="true")
 
-    def patch(self, path: str, changes: Object) -> Object:
+    def patch(self, path: str, changes: Manifest) -> Manifest:
         return self.call("PATCH", path, changes, "application/strategic-merge-patch+json")
 
-    def follow(self, path: str, **query: str) -> Iterator[tuple[str, Object]]:
-        """For ever: ("LISTED", the whole list), then each watch event; and again whenever the watch breaks."""
-        while True:
-            try:
-                listing = self.call("GET", path, **query)
-                yield "LISTED", listing
-                since = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
-                with self._http.stream("GET", path, params={**query, **since}, timeout=None) as reply:
-                    for event in map(json.loads, reply.raise_for_status().iter_lines()):
-                        if event["type"] == "ERROR":
-                            break
-                        yield event["type"], event["object"]
-            except (ApiError, httpx2.HTTPError, ValueError):
-                time.sleep(0.5)
+    def wait_until_accepted(self, kind: Kind, manifest: Manifest, seconds: float) -> None:
+        """Retry a dry-run create until it is accepted. When time is up, raise the last refusal."""
+        waiting = self._start(waits.wait_until_accepted(self._kube, kind, manifest, seconds))
+        self._result(waiting, f"POST {path_of(kind, manifest['metadata'].get('namespace'))}")
 
-    def _unless_missing(self, method: str, path: str) -> Object | None:
+    def follow(self, kind: Kind, fields: str = "") -> Iterator[tuple[str, Manifest]]:
+        """Yield (LISTED, the whole list) and then each watch event. After a failure, begin again with a list."""
+        events: queue.SimpleQueue[tuple[str, Manifest] | None] = queue.SimpleQueue()
+        watching = self._start(self._list_and_watch(kind, fields, events.put))
+        watching.add_done_callback(lambda _: events.put(None))
+        try:
+            yield from iter(events.get, None)
+            self._result(watching, f"GET {path_of(kind)}")
+        finally:
+            watching.cancel()
+
+    async def _list_and_watch(self, kind: Kind, fields: str, emit: Callable[[tuple[str, Manifest]], None]) -> None:
+        while True:
+            with suppress(client.ApiError, Unreachable):
+                listing = await self._kube.request("GET", path_of(kind), params={"fieldSelector": fields})
+                emit((LISTED, listing))
+                version = listing["metadata"]["resourceVersion"]
+                while True:
+                    async for change, item in self._kube.watch(kind, None, version, fields=fields):
+                        version = item["metadata"]["resourceVersion"]
+                        if change != "BOOKMARK":
+                            emit((change, item))
+                    await asyncio.sleep(_RECONNECT_SECONDS)
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    def _unless_missing(self, method: str, path: str) -> Manifest | None:
         try:
             return self.call(method, path)
         except ApiError as error:
             if error.status != 404:
                 raise
             return None
+
+    def _serve(self) -> None:
+        async def until_closed() -> None:
+            async with self._kube:
+                await self._closing.wait()
+                for call in asyncio.all_tasks() - {asyncio.current_task()}:
+                    call.cancel()
+
+        with self._runner:
+            self._runner.run(until_closed())
+
+    def _start(self, call: Coroutine[Any, Any, _Result]) -> Future[_Result]:
+        with self._lock:
+            if self._closed:
+                call.close()
+                raise _stopped()
+            return asyncio.run_coroutine_threadsafe(call, self._loop)
+
+    def _result(self, call: Future[_Result], request: str) -> _Result:
+        try:
+            return call.result()
+        except client.ApiError as error:
+            raise ApiError(error.status, f"{request}: {error.message}") from error
+        except Unreachable as error:
+            raise ApiError(0, error.cause.replace(self._kube.server, "kube-apiserver")) from error
+        except CancelledError:
+            raise _stopped() from None
+
+
+def _stopped() -> ApiError:
+    return ApiError(0, "kube-apiserver does not answer: the twin was stopped")

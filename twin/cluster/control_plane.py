@@ -3,24 +3,24 @@
 from pathlib import Path
 
 from twin.cluster.pki import Authority, KeyPair, new_key
+from twin.cluster.workspace import ADMINISTRATORS, Program, Workspace, as_user
 from twin.processes.ports import LOOPBACK
-from twin.site import ADMINISTRATORS, Program, Site, as_user
 from twin.tools.conda import ETCD, KUBERNETES
 
 
-def create_credentials(site: Site, name: str) -> None:
-    site.authority.create()
-    site.authority.issue(site.administrator.folder, "twin-admin", [ADMINISTRATORS])
-    site.write_kubeconfig(site.kubeconfig, as_user(site.administrator), name)
+def create_credentials(workspace: Workspace, name: str) -> None:
+    workspace.authority.create()
+    workspace.authority.issue(workspace.administrator.folder, "twin-admin", [ADMINISTRATORS])
+    workspace.write_kubeconfig(workspace.kubeconfig, as_user(workspace.administrator), name)
     # etcd lets in whoever its authority signed, so it must not share the cluster's.
-    _etcd_authority(site).create()
-    new_key(_token_key(site))
+    _etcd_authority(workspace).create()
+    new_key(_token_key(workspace))
 
 
-def etcd(site: Site) -> Program:
-    authority = _etcd_authority(site)
-    pair = authority.issue(site.home("etcd") / "tls", "etcd")
-    clients, peers = f"https://{site.address('etcd')}", f"https://{site.address('etcd-peer')}"
+def etcd(workspace: Workspace) -> Program:
+    authority = _etcd_authority(workspace)
+    pair = authority.issue(workspace.home("etcd") / "tls", "etcd")
+    clients, peers = f"https://{workspace.address('etcd')}", f"https://{workspace.address('etcd-peer')}"
     mutual_tls = [
         flag
         for side in ("--", "--peer-")
@@ -33,7 +33,7 @@ def etcd(site: Site) -> Program:
     ]
     command: list[str | Path] = [
         ETCD.path(),
-        f"--data-dir={site.home('etcd') / 'store'}",
+        f"--data-dir={workspace.home('etcd') / 'store'}",
         f"--listen-client-urls={clients}",
         f"--advertise-client-urls={clients}",
         f"--listen-peer-urls={peers}",
@@ -48,20 +48,20 @@ def etcd(site: Site) -> Program:
     return Program("etcd", command, ready_line="serving client traffic")
 
 
-def api_server(site: Site) -> Program:
+def api_server(workspace: Workspace) -> Program:
     name = "kube-apiserver"
-    etcd_client = _etcd_authority(site).issue(site.home(name) / "etcd", name)
+    etcd_client = _etcd_authority(workspace).issue(workspace.home(name) / "etcd", name)
     command: list[str | Path] = [
         KUBERNETES.path(name),
-        *_serving(site, name),
+        *_serving(workspace, name),
         f"--advertise-address={LOOPBACK}",
-        f"--etcd-servers=https://{site.address('etcd')}",
-        f"--etcd-cafile={_etcd_authority(site).certificate}",
+        f"--etcd-servers=https://{workspace.address('etcd')}",
+        f"--etcd-cafile={_etcd_authority(workspace).certificate}",
         f"--etcd-certfile={etcd_client.certificate}",
         f"--etcd-keyfile={etcd_client.key}",
-        f"--client-ca-file={site.authority.certificate}",
-        f"--service-account-key-file={_token_key(site)}",
-        f"--service-account-signing-key-file={_token_key(site)}",
+        f"--client-ca-file={workspace.authority.certificate}",
+        f"--service-account-key-file={_token_key(workspace)}",
+        f"--service-account-signing-key-file={_token_key(workspace)}",
         "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--authorization-mode=Node,RBAC",
@@ -77,22 +77,22 @@ def api_server(site: Site) -> Program:
         # etcd 3.4 cannot serve streaming lists, and KWOK would ask for them for ever.
         "--feature-gates=WatchList=false",
     ]
-    return Program(name, command, ready=lambda: site.api.call("GET", "/readyz"))
+    return Program(name, command, ready=lambda: workspace.answers(f"{workspace.server}/readyz"))
 
 
-def controller_manager(site: Site) -> Program:
+def controller_manager(workspace: Workspace) -> Program:
     name = "kube-controller-manager"
     command: list[str | Path] = [
         KUBERNETES.path(name),
-        f"--kubeconfig={site.kubeconfig_of(name, f'system:{name}')}",
+        f"--kubeconfig={workspace.kubeconfig_of(name, f'system:{name}')}",
         "--secure-port=0",
         "--leader-elect=false",
         "--use-service-account-credentials",
         "--feature-gates=WatchListClient=false",
-        f"--root-ca-file={site.authority.certificate}",
+        f"--root-ca-file={workspace.authority.certificate}",
         "--kube-api-qps=200",
         "--kube-api-burst=400",
-        f"--flex-volume-plugin-dir={site.home(name) / 'plugins'}",
+        f"--flex-volume-plugin-dir={workspace.home(name) / 'plugins'}",
         # Simulated nodes send no heartbeats: those of a thousand would keep a core busy.
         "--node-monitor-grace-period=8760h",
         # Endpoints may not be loopback addresses, which those of executed pods are.
@@ -101,33 +101,33 @@ def controller_manager(site: Site) -> Program:
     return Program(name, command, ready_line='"Caches are synced" controller="garbage collector"')
 
 
-def scheduler(site: Site) -> Program:
+def scheduler(workspace: Workspace) -> Program:
     name = "kube-scheduler"
     command: list[str | Path] = [
         KUBERNETES.path(name),
-        f"--kubeconfig={site.kubeconfig_of(name, f'system:{name}')}",
-        *_serving(site, name),
+        f"--kubeconfig={workspace.kubeconfig_of(name, f'system:{name}')}",
+        *_serving(workspace, name),
         "--leader-elect=false",
         "--profiling=false",
         "--kube-api-qps=200",
         "--kube-api-burst=400",
     ]
-    return Program(name, command, ready=lambda: site.answers(f"https://{site.address(name)}/readyz"))
+    return Program(name, command, ready=lambda: workspace.answers(f"https://{workspace.address(name)}/readyz"))
 
 
-def _serving(site: Site, name: str) -> list[str]:
-    pair: KeyPair = site.authority.issue(site.home(name) / "tls", name)
+def _serving(workspace: Workspace, name: str) -> list[str]:
+    pair: KeyPair = workspace.authority.issue(workspace.home(name) / "tls", name)
     return [
         f"--bind-address={LOOPBACK}",
-        f"--secure-port={site.supervisor.port(name)}",
+        f"--secure-port={workspace.supervisor.port(name)}",
         f"--tls-cert-file={pair.certificate}",
         f"--tls-private-key-file={pair.key}",
     ]
 
 
-def _etcd_authority(site: Site) -> Authority:
-    return Authority(site.data / "pki" / "etcd")
+def _etcd_authority(workspace: Workspace) -> Authority:
+    return Authority(workspace.data / "pki" / "etcd")
 
 
-def _token_key(site: Site) -> Path:
-    return site.data / "pki" / "service-accounts.key"
+def _token_key(workspace: Workspace) -> Path:
+    return workspace.data / "pki" / "service-accounts.key"

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
+from clouds.kube.client import path_of
 from fleet.model import Cluster
 from fleet.names import HOSTNAME_LABEL, OS_LABEL
-from fleet.shared.kinds import NODE
-from twin.cluster.api import Api, Object, location, path_of
-from twin.executor.status import now
+from fleet.shared.kinds import NODE, Manifest
+from twin.cluster.api import Api, location, now
 from twin.tools.conda import KUBERNETES
 
 _SHAPE = "muster/twin-shape"
 _WRITERS = 8
 
 
-def planned_nodes(cluster: Cluster) -> Iterator[Object]:
+def planned_nodes(cluster: Cluster) -> Iterator[Manifest]:
     for pool in cluster.pools:
         for group in pool.groups:
             for index in range(group.max_nodes):
@@ -47,15 +47,15 @@ def sync(api: Api, cluster: Cluster) -> None:
             stale.append(location(NODE(name)))
     with ThreadPoolExecutor(_WRITERS) as writers:
         list(writers.map(api.delete, stale))
-        list(writers.map(api.create, map(_ready, planned.values())))
+        list(writers.map(api.create, map(_with_ready_status, planned.values())))
 
 
-def _shape(node: Object) -> str | None:
+def _shape(node: Manifest) -> str | None:
     shape: str | None = node["metadata"].get("annotations", {}).get(_SHAPE)
     return shape
 
 
-def _ready(node: Object) -> Object:
+def _with_ready_status(node: Manifest) -> Manifest:
     condition = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
     node["status"] |= {
         "conditions": [{**condition, "lastHeartbeatTime": now(), "lastTransitionTime": now()}],

@@ -55,7 +55,7 @@ class Authority(KeyPair):
         write_private(self.certificate, certificate.public_bytes(serialization.Encoding.PEM))
 
     def issue(self, folder: Path, user: str, groups: Sequence[str] = (), hosts: Sequence[str] = ()) -> KeyPair:
-        """A pair that identifies `user` as a client, and serves loopback and `hosts`."""
+        """Write a pair that identifies `user` as a client, and serves loopback and `hosts`."""
         pair = KeyPair(folder)
         own_key = serialization.load_pem_private_key(self.key.read_bytes(), None)
         assert isinstance(own_key, ec.EllipticCurvePrivateKey)

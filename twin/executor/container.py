@@ -23,12 +23,12 @@ _CHANGES_A_FILE = {"os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", 
 _ASKS_REAL_DNS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo"}
 
 _executor = socket.socket(fileno=0).makefile("rw")
-_turn = threading.Lock()
+_lock = threading.Lock()
 _settings = json.loads(_executor.readline())
 
 
 def _ask(*question: object) -> Any:
-    with _turn:
+    with _lock:
         print(json.dumps(question), file=_executor, flush=True)
         return json.loads(_executor.readline())
 

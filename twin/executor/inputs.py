@@ -3,19 +3,17 @@
 import base64
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fleet.shared.kinds import CONFIG_MAP, SECRET, Kind
-from twin.cluster.api import Api, Object, path_of
+from clouds.kube.client import path_of
+from fleet.shared.kinds import CONFIG_MAP, SECRET, Kind, Manifest
+from twin.cluster.api import Api
 from twin.files import write_private
 from twin.processes.ports import LOOPBACK
-from twin.systems.slurm_host import local_user
 
 # Read by the interpreter, the loader or the standard library, so they could change what runs or where it connects.
 _WITHHELD = re.compile(r"PYTHON.*|LD_.*|(OPEN)?SSL.*|.*_PROXY|PATH|HOME|TMPDIR|TE?MP|TZ.*|GCONV_PATH|LOCPATH", re.I)
-# Like a path, the account of a Slurm job has to be one of this machine's.
-_SLURM_USER = "SLURM_USER"
 
 
 class NotStartable(Exception):
@@ -32,12 +30,12 @@ class _Missing(Exception):
 
 
 def expand(text: str, variables: dict[str, str]) -> str:
-    """Kubernetes' $(NAME) and $$."""
+    """Expand $(NAME) and $$ as Kubernetes does."""
     return re.sub(r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[0] == "$$" else variables.get(m[1], m[0]), text)
 
 
 class Inputs:
-    def __init__(self, api: Api, pod: Object, address: str, root: Path) -> None:
+    def __init__(self, api: Api, pod: Manifest, address: str, root: Path) -> None:
         self._api = api
         self._pod = pod
         self._container = pod["spec"]["containers"][0]
@@ -45,7 +43,7 @@ class Inputs:
         self._root = root
 
     def local(self, path: str) -> Path:
-        """Where a path of the container lies here. No `..` leads out of the root."""
+        """Return where a path of the container lies on this machine. No `..` leads out of the root."""
         return self._root / posixpath.normpath("/" + path.lstrip("/")).lstrip("/")
 
     def mount(self) -> None:
@@ -63,7 +61,8 @@ class Inputs:
             for name, content in files.items():
                 write_private(self.local(f"{mount['mountPath']}/{name}"), content)
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, overrides: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return the container's variables. `overrides` replace the values of those that it sets."""
         variables: dict[str, str] = {}
         try:
             for source in self._container.get("envFrom", []):
@@ -76,17 +75,17 @@ class Inputs:
                     variables[variable["name"]] = value
         except _Missing as missing:
             raise NotStartable("CreateContainerConfigError", "Failed", str(missing)) from None
-        if _SLURM_USER in variables:
-            variables[_SLURM_USER] = local_user()
+        variables |= {name: value for name, value in (overrides or {}).items() if name in variables}
         return {name: self._remapped(value) for name, value in variables.items() if not _WITHHELD.fullmatch(name)}
 
     def _remapped(self, value: str) -> str:
+        """Turn a value that is a path in one of the container's mounts into its path on this machine."""
         places = [mount["mountPath"] for mount in self._container.get("volumeMounts", [])]
         places.append(self._container["terminationMessagePath"])
         is_path = any(f"{value}/".startswith(place.rstrip("/") + "/") for place in places)
         return str(self.local(value)) if is_path else value
 
-    def _value(self, variable: Object, earlier: dict[str, str]) -> str | None:
+    def _value(self, variable: Manifest, earlier: dict[str, str]) -> str | None:
         source = variable.get("valueFrom")
         if not source:
             return expand(variable.get("value", ""), earlier)
@@ -109,8 +108,8 @@ class Inputs:
             return self._address if name.startswith("podIP") else LOOPBACK
         return str(self._pod[section].get(name, ""))
 
-    def _files(self, volume: Object) -> Iterator[tuple[str, bytes]]:
-        """Any other kind of volume, a hostPath too, is an empty folder."""
+    def _files(self, volume: Manifest) -> Iterator[tuple[str, bytes]]:
+        """Yield the files of a Secret, ConfigMap or downward API volume. Any other, a hostPath too, is empty."""
         for source in volume.get("projected", {}).get("sources", [volume]):
             for item in source.get("downwardAPI", {}).get("items", []):
                 if "fieldRef" in item:
@@ -124,7 +123,7 @@ class Inputs:
                         elif not reference.get("optional"):
                             raise _Missing(f"references non-existent {kind.kind.lower()} key: {item['key']}")
 
-    def _data(self, kind: Kind, reference: Object) -> dict[str, bytes]:
+    def _data(self, kind: Kind, reference: Manifest) -> dict[str, bytes]:
         found = self._api.get(path_of(kind, self._pod["metadata"]["namespace"], reference["name"]))
         if found is None:
             if reference.get("optional"):

@@ -2,40 +2,32 @@
 
 import ipaddress
 from collections.abc import Container
-from pathlib import Path
 
-from fleet.shared.kinds import POD, SERVICE
-from twin.cluster.api import Api, Object, path_of
-from twin.files import write_private
+from clouds.kube.client import path_of, selector
+from clouds.kube.objects import condition
+from fleet.shared.kinds import POD, SERVICE, Manifest
+from twin.cluster.api import Api
+from twin.cluster.executor_settings import routed_port
+from twin.cluster.workspace import Workspace
 from twin.processes.ports import LOOPBACK
-from twin.site import Site
 
 
-def publish_route(site: Site, namespace: str, service: str, port: int) -> None:
-    """Say that a program of the twin stands behind a Service."""
-    write_private(_route_file(site, namespace, service), str(port))
-
-
-def _route_file(site: Site, namespace: str, service: str) -> Path:
-    return site.data / "routes" / f"{service}.{namespace}"
-
-
-def hostname_of(pod: Object) -> str:
+def hostname_of(pod: Manifest) -> str:
     return str(pod["spec"].get("hostname") or pod["metadata"]["name"])
 
 
 class Network:
-    """As one pod sees it."""
+    """The cluster's names and addresses, as one pod sees them."""
 
-    def __init__(self, site: Site, pod: Object, address: str, executed: Container[str]) -> None:
-        self._site = site
-        self._api: Api = site.api
+    def __init__(self, workspace: Workspace, pod: Manifest, address: str, executed: Container[str]) -> None:
+        self._workspace = workspace
+        self._api: Api = workspace.api
         self._pod = pod
         self._address = address
         self._executed = executed
 
     def resolve(self, name: str) -> str | None:
-        """A name's address. As in a pod's search path, the pod's own namespace is tried first."""
+        """Return a name's address. As in a pod's search path, the pod's own namespace is tried first."""
         name = name.lower().rstrip(".")
         if name in (hostname_of(self._pod), "localhost"):
             return self._address
@@ -51,14 +43,14 @@ class Network:
         return next((found for search in searches if (found := self._look_up(search))), None)
 
     def route(self, address: str, port: int) -> tuple[str, int] | None:
-        """Where a connection really goes: to another executed pod, to a program behind a Service, or nowhere."""
+        """Return where a connection goes: to another executed pod, to a program behind a Service, or nowhere."""
         if address in self._executed:
             return address, port
         for service in self._api.call("GET", path_of(SERVICE))["items"]:
             metadata, spec = service["metadata"], service["spec"]
-            file = _route_file(self._site, metadata["namespace"], metadata["name"])
             if spec.get("clusterIP") == address and any(each["port"] == port for each in spec.get("ports", [])):
-                return (LOOPBACK, int(file.read_text())) if file.exists() else None
+                local_port = routed_port(self._workspace, metadata["namespace"], metadata["name"])
+                return (LOOPBACK, local_port) if local_port else None
         return None
 
     def _look_up(self, labels: list[str]) -> str | None:
@@ -70,16 +62,14 @@ class Network:
             return None if host else spec.get("clusterIP")
         if not spec.get("selector"):
             return None
-        selector = ",".join(f"{key}={value}" for key, value in spec["selector"].items())
-        for pod in self._api.call("GET", path_of(POD, namespace), labelSelector=selector)["items"]:
+        for pod in self._api.call("GET", path_of(POD, namespace), labelSelector=selector(spec["selector"]))["items"]:
             is_named = not host or [pod["spec"].get("hostname"), pod["spec"].get("subdomain")] == [*host, name]
             if is_named and _is_endpoint(pod, spec):
                 return str(pod["status"]["podIP"])
         return None
 
 
-def _is_endpoint(pod: Object, service: Object) -> bool:
+def _is_endpoint(pod: Manifest, service: Manifest) -> bool:
     status = pod["status"]
-    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in status.get("conditions", []))
     alive = status.get("podIP") and status["phase"] not in ("Succeeded", "Failed")
-    return bool(alive and (ready or service.get("publishNotReadyAddresses")))
+    return bool(alive and (condition(pod, "Ready") or service.get("publishNotReadyAddresses")))

@@ -11,13 +11,15 @@ import threading
 import traceback
 from pathlib import Path
 
-from twin.cluster.api import ApiError, Object
+from fleet.shared.kinds import Manifest
+from twin.cluster.api import ApiError, now
+from twin.cluster.executor_settings import overridden_variables
+from twin.cluster.workspace import Workspace
 from twin.executor import status
 from twin.executor.inputs import Inputs, NotStartable, expand
 from twin.executor.network import Network, hostname_of
 from twin.files import write_private
-from twin.processes.ports import LOOPBACK, claim_address
-from twin.site import Site
+from twin.processes.ports import LOOPBACK, reserve_address
 
 ID_SCHEME = "process://"
 
@@ -32,19 +34,21 @@ class _Deleted(Exception):
 
 
 class ExecutedPod:
-    def __init__(self, site: Site, pod: Object, program: Path, addresses: set[str]) -> None:
-        self._site = site
+    """Runs one pod's probe program as a process, and reports its status as a kubelet would."""
+
+    def __init__(self, workspace: Workspace, pod: Manifest, program: Path, addresses: set[str]) -> None:
+        self._workspace = workspace
         self._pod = pod
         self._container = pod["spec"]["containers"][0]
         self._program = program
         self._addresses = addresses
-        self._address, self._claim = claim_address()
-        self._root = site.data / "pods" / pod["metadata"]["uid"]
-        self._inputs = Inputs(site.api, pod, self._address, self._root)
-        self._log = site.supervisor.log(f"pods/{pod['metadata']['namespace']}_{pod['metadata']['name'][:180]}")
+        self._address, self._reservation = reserve_address()
+        self._root = workspace.data / "pods" / pod["metadata"]["uid"]
+        self._inputs = Inputs(workspace.api, pod, self._address, self._root)
+        self._log = workspace.supervisor.log(f"pods/{pod['metadata']['namespace']}_{pod['metadata']['name'][:180]}")
         self._deleted = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
-        self._started = status.now()
+        self._started = now()
 
     def kill(self) -> None:
         self._deleted.set()
@@ -56,22 +60,22 @@ class ExecutedPod:
         try:
             with contextlib.suppress(_Deleted):
                 try:
-                    self._live()
+                    self._run_with_restarts()
                 except (OSError, ValueError, KeyError) as error:
                     traceback.print_exc()
                     state = status.terminated(128, f"the twin could not run the container: {error!r}", self._started)
                     self._report("Failed", state)
         finally:
             self._addresses.discard(self._address)
-            self._claim.close()
+            self._reservation.close()
             shutil.rmtree(self._root, ignore_errors=True)
 
-    def _live(self) -> None:
+    def _run_with_restarts(self) -> None:
         env = self._wait_for_inputs()
         policy = self._pod["spec"]["restartPolicy"]
-        history: Object = {"restartCount": 0}
+        history: Manifest = {"restartCount": 0}
         while True:
-            self._report("Running", {"running": {"startedAt": status.now()}}, **history)
+            self._report("Running", {"running": {"startedAt": now()}}, **history)
             ended = self._execute(env)
             failed = ended["terminated"]["exitCode"] != 0
             if policy == "Never" or (policy == "OnFailure" and not failed):
@@ -90,21 +94,21 @@ class ExecutedPod:
         while not self._deleted.is_set():
             try:
                 self._inputs.mount()
-                return self._inputs.environment()
+                return self._inputs.environment(overridden_variables(self._workspace))
             except NotStartable as obstacle:
                 if str(obstacle) != said:
                     said = str(obstacle)
                     # A failed mount shows only in the event.
                     mounting = obstacle.event == "FailedMount"
                     self._report("Pending", status.waiting(obstacle.state, "" if mounting else said))
-                    status.warn(self._site.api, self._pod, obstacle.event, said if mounting else f"Error: {said}")
+                    status.warn(self._workspace.api, self._pod, obstacle.event, said if mounting else f"Error: {said}")
             except ApiError as error:
                 print(error, flush=True)
             self._deleted.wait(_RETRY_SECONDS)
         raise _Deleted
 
-    def _execute(self, env: dict[str, str]) -> Object:
-        started = status.now()
+    def _execute(self, env: dict[str, str]) -> Manifest:
+        started = now()
         message_file = write_private(self._inputs.local(self._container["terminationMessagePath"]), "")
         settings = {
             "program": str(self._program),
@@ -134,9 +138,9 @@ class ExecutedPod:
             message = self._log.read_bytes()[-_MESSAGE_BYTES // 2 :]
         return status.terminated(code if code >= 0 else 128 - code, message.decode(errors="replace"), started)
 
-    def _serve(self, connection: socket.socket, settings: Object) -> None:
+    def _serve(self, connection: socket.socket, settings: Manifest) -> None:
         """Answer the process's questions about the network until it ends."""
-        network = Network(self._site, self._pod, self._address, self._addresses)
+        network = Network(self._workspace, self._pod, self._address, self._addresses)
         with contextlib.suppress(ConnectionError), connection.makefile("rb") as questions:
             connection.sendall(json.dumps(settings).encode() + b"\n")
             for question, *arguments in map(json.loads, questions):
@@ -146,17 +150,17 @@ class ExecutedPod:
                     answer = None
                 connection.sendall(json.dumps(answer).encode() + b"\n")
 
-    def _report(self, phase: str, state: Object, **fields: object) -> None:
+    def _report(self, phase: str, state: Manifest, **fields: object) -> None:
         identity = ID_SCHEME + self._pod["metadata"]["uid"]
         update = status.pod_status(self._pod, phase, state, containerID=identity, **fields)
         update |= {"startTime": self._started, "hostIP": LOOPBACK, "podIP": self._address}
         update["podIPs"] = [{"ip": self._address}, {"$patch": "replace"}]
         while not self._deleted.is_set():
             try:
-                return status.report(self._site.api, self._pod, update)
+                return status.report(self._workspace.api, self._pod, update)
             except ApiError as error:
                 print(error, flush=True)
-                if 400 <= error.status < 500 and error.status != 429:
+                if 400 <= error.status < 500:
                     break
             self._deleted.wait(_RETRY_SECONDS)
         raise _Deleted

@@ -2,28 +2,24 @@
 
 import contextlib
 import os
-from datetime import UTC, datetime
 
-from fleet.shared.kinds import EVENT, POD
-from twin.cluster.api import Api, ApiError, Object, path_of
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+from clouds.kube.client import path_of
+from fleet.shared.kinds import EVENT, POD, Manifest
+from twin.cluster.api import Api, ApiError, now
 
 
-def waiting(reason: str, message: str = "") -> Object:
+def waiting(reason: str, message: str = "") -> Manifest:
     return {"waiting": {"reason": reason, "message": message}}
 
 
-def terminated(exit_code: int, message: str, started: str) -> Object:
+def terminated(exit_code: int, message: str, started: str) -> Manifest:
     reason = "Error" if exit_code else "Completed"
     facts = {"exitCode": exit_code, "reason": reason, "message": message, "startedAt": started, "finishedAt": now()}
     return {"terminated": facts}
 
 
-def pod_status(pod: Object, phase: str, state: Object, **container_fields: object) -> Object:
-    """The status of a pod whose containers are all in one state."""
+def pod_status(pod: Manifest, phase: str, state: Manifest, **container_fields: object) -> Manifest:
+    """Return the status of a pod whose containers are all in one state."""
     running = "running" in state
     reason = None if running else {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
     conditions = [{"type": "Initialized", "status": "True", "lastTransitionTime": pod["metadata"]["creationTimestamp"]}]
@@ -36,14 +32,14 @@ def pod_status(pod: Object, phase: str, state: Object, **container_fields: objec
     return {"phase": phase, "conditions": conditions, "containerStatuses": containers}
 
 
-def report(api: Api, pod: Object, status: Object) -> None:
-    """The uid keeps the status off a newer pod of the same name."""
+def report(api: Api, pod: Manifest, status: Manifest) -> None:
+    """Write a pod's status. The uid keeps it off a newer pod of the same name."""
     metadata = pod["metadata"]
     path = path_of(POD, metadata["namespace"], metadata["name"]) + "/status"
     api.patch(path, {"metadata": {"uid": metadata["uid"]}, "status": status})
 
 
-def warn(api: Api, pod: Object, reason: str, message: str) -> None:
+def warn(api: Api, pod: Manifest, reason: str, message: str) -> None:
     metadata = pod["metadata"]
     subject = {"apiVersion": "v1", "kind": "Pod", **{key: metadata[key] for key in ("namespace", "name", "uid")}}
     event = EVENT(

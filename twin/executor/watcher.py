@@ -5,12 +5,13 @@ import threading
 import time
 from pathlib import Path
 
-from fleet.shared.kinds import NODE, POD
-from twin.cluster.api import ApiError, Object, path_of
+from clouds.kube.client import path_of
+from fleet.shared.kinds import NODE, POD, Manifest
+from twin.cluster.api import LISTED, ApiError, now
+from twin.cluster.executor_settings import PodMode, current_mode
+from twin.cluster.workspace import Workspace
 from twin.executor import status
-from twin.executor.mode import PodMode, current_mode
 from twin.executor.pod import ID_SCHEME, ExecutedPod
-from twin.site import Site
 from validation import programs
 
 # stages.yaml leaves pods with this command alone until their status gives this reason.
@@ -20,8 +21,8 @@ _HANDED_OVER = "Simulated"
 _REVISIT_SECONDS = 0.5
 
 
-def program_of(pod: Object) -> Path | None:
-    """Our copy of the probe program that is all this pod runs."""
+def program_of(pod: Manifest) -> Path | None:
+    """Return our copy of a pod's probe program, if that is all that the pod runs."""
     first, *others = pod["spec"]["containers"]
     if others or pod["spec"].get("initContainers"):
         return None
@@ -29,43 +30,43 @@ def program_of(pod: Object) -> Path | None:
 
 
 class Watcher:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._lock = threading.Lock()
         self._executed: dict[str, ExecutedPod] = {}
-        self._undecided: dict[str, Object] = {}
+        self._undecided: dict[str, Manifest] = {}
         self._addresses: set[str] = set()
 
     def run(self) -> None:
         threading.Thread(target=self._revisit, daemon=True).start()
-        for kind, item in self._site.api.follow(path_of(POD), fieldSelector="spec.nodeName!="):
+        for change, item in self._workspace.api.follow(POD, fields="spec.nodeName!="):
             with self._lock:
-                if kind == "LISTED":
+                if change == LISTED:
                     listed = {pod["metadata"]["uid"] for pod in item["items"]}
                     for uid in {*self._executed, *self._undecided} - listed:
                         self._forget(uid)
                     for pod in item["items"]:
-                        self._see(pod)
+                        self._reconcile(pod)
                     print("watching", flush=True)
-                elif kind == "DELETED":
+                elif change == "DELETED":
                     self._forget(item["metadata"]["uid"])
                 else:
-                    self._see(item)
+                    self._reconcile(item)
 
     def _revisit(self) -> None:
-        """Pods that wait for an image, or whose last write failed, get no event to move them on."""
+        """Look again at pods that wait for an image, or whose last write failed: no event moves them on."""
         while True:
             time.sleep(_REVISIT_SECONDS)
             with self._lock:
                 for pod in list(self._undecided.values()):
-                    self._see(pod)
+                    self._reconcile(pod)
 
     def _forget(self, uid: str) -> None:
         self._undecided.pop(uid, None)
         if executed := self._executed.pop(uid, None):
             executed.kill()
 
-    def _see(self, pod: Object) -> None:
+    def _reconcile(self, pod: Manifest) -> None:
         uid = pod["metadata"]["uid"]
         if "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] in ("Succeeded", "Failed"):
             self._forget(uid)
@@ -77,13 +78,13 @@ class Watcher:
             except ApiError as error:
                 print(error, flush=True)
 
-    def _decide(self, pod: Object) -> bool:
+    def _decide(self, pod: Manifest) -> bool:
         """Act on a pod that is not running here. False if it needs another look."""
-        api, mode = self._site.api, current_mode(self._site)
+        api, mode = self._workspace.api, current_mode(self._workspace)
         container = (pod["status"].get("containerStatuses") or [{}])[0]
         if pod["status"]["phase"] != "Pending":
             if container.get("containerID", "").startswith(ID_SCHEME):
-                lost = status.terminated(137, "The twin's executor was restarted.", status.now())
+                lost = status.terminated(137, "The twin's executor was restarted.", now())
                 status.report(api, pod, status.pod_status(pod, "Failed", lost))
             return True
         if mode is PodMode.UNPULLABLE:
@@ -99,11 +100,13 @@ class Watcher:
         elif api.get(path_of(NODE, name=pod["spec"]["nodeName"])) is None:
             return False
         else:
-            executed = self._executed[pod["metadata"]["uid"]] = ExecutedPod(self._site, pod, program, self._addresses)
+            executed = self._executed[pod["metadata"]["uid"]] = ExecutedPod(
+                self._workspace, pod, program, self._addresses
+            )
             threading.Thread(target=executed.run, daemon=True).start()
         return True
 
-    def _fail_to_pull(self, pod: Object, reason_so_far: str | None) -> None:
+    def _fail_to_pull(self, pod: Manifest, reason_so_far: str | None) -> None:
         image = pod["spec"]["containers"][0]["image"]
         if reason_so_far == "ImagePullBackOff":
             return
@@ -112,10 +115,10 @@ class Watcher:
             reason, message = "ImagePullBackOff", f'Back-off pulling image "{image}": ErrImagePull: {error}'
         else:
             reason, message = "ErrImagePull", error
-            status.warn(self._site.api, pod, "Failed", f'Failed to pull image "{image}": {error}')
-        status.warn(self._site.api, pod, "Failed", f"Error: {reason}")
-        status.report(self._site.api, pod, status.pod_status(pod, "Pending", status.waiting(reason, message)))
+            status.warn(self._workspace.api, pod, "Failed", f'Failed to pull image "{image}": {error}')
+        status.warn(self._workspace.api, pod, "Failed", f"Error: {reason}")
+        status.report(self._workspace.api, pod, status.pod_status(pod, "Pending", status.waiting(reason, message)))
 
 
 if __name__ == "__main__":
-    Watcher(Site(Path(sys.argv[1]))).run()
+    Watcher(Workspace(Path(sys.argv[1]))).run()

@@ -4,22 +4,22 @@ import json
 
 from charts.steps import Release
 from twin import tools
+from twin.cluster.workspace import Workspace
 from twin.files import write_private
 from twin.processes import children
-from twin.site import Site
 
 
-def install(site: Site, release: Release) -> None:
+def install(workspace: Workspace, release: Release) -> None:
     # Each twin is alone in this folder, so the user's Helm plugins and repositories play no part.
-    home = site.home("helm")
+    home = workspace.home("helm")
     values = write_private(home / "values.json", json.dumps(release.values, ensure_ascii=False))
     command = [
         str(tools.helm()),
         *("upgrade", "--install", release.name, str(release.chart.path)),
         *("--namespace", release.namespace, "--create-namespace"),
         *("--values", values.name),  # relative, since the flag is split at commas
-        *("--kubeconfig", str(site.kubeconfig)),
+        *("--kubeconfig", str(workspace.kubeconfig)),
         *("--qps", "500", "--burst-limit", "1000", "--history-max", "5"),
         "--force-conflicts",
     ]
-    children.run(f"install {release.name} with helm", command, site.environment("helm"), home)
+    children.run(f"install {release.name} with helm", command, workspace.environment("helm"), home)

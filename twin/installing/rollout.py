@@ -7,14 +7,13 @@ from itertools import groupby
 from charts.plan import Plan
 from charts.steps import Release, Step, WebhookWait
 from twin.cluster import control_plane, kubelets, nodes
-from twin.cluster.api import path_of
+from twin.cluster.workspace import Program, Workspace
 from twin.installing import helm
 from twin.installing.releases import Releases
-from twin.site import Program, Site
 from twin.systems.catalog import installations
 from twin.tools import Progress
 
-CORE: dict[str, Callable[[Site], Program]] = {
+CORE: dict[str, Callable[[Workspace], Program]] = {
     "etcd": control_plane.etcd,
     "kube-apiserver": control_plane.api_server,
     "kube-controller-manager": control_plane.controller_manager,
@@ -24,33 +23,40 @@ CORE: dict[str, Callable[[Site], Program]] = {
 }
 """The programs of every twin."""
 
+# How often the wait for a webhook is broken off, to see whether its program has exited.
+_EXIT_CHECK_SECONDS = 1
+
 
 class Rollout:
-    """The same for a new twin and a running one: whatever is already as planned is left alone."""
+    """Brings a twin, new or running, to a plan. Whatever is already as planned is left alone."""
 
-    def __init__(self, site: Site, plan: Plan, progress: Progress) -> None:
-        self._site = site
+    def __init__(self, workspace: Workspace, plan: Plan, progress: Progress) -> None:
+        self._workspace = workspace
         self._plan = plan
         self._progress = progress
-        self._releases = Releases(site)
+        self._releases = Releases(workspace)
         self._installations = {release.name: release for release in installations(plan)}
 
     def run(self) -> None:
         self._ensure("etcd")
         self._ensure("kube-apiserver")
         beside = (partial(self._ensure, name) for name in ("kube-scheduler", kubelets.KWOK.name, kubelets.EXECUTOR))
-        self._site.together([self._take_steps, partial(nodes.sync, self._site.api, self._plan.cluster), *beside])
+        self._workspace.in_parallel(
+            [self._take_steps, partial(nodes.sync, self._workspace.api, self._plan.cluster), *beside]
+        )
         self._ensure("kube-controller-manager")
         # Last, as on a real cluster: the queues' finalizers need their controller.
         for name, release in self._releases.planned.read().items():
             if name not in self._installations:
                 self._progress(f"Removing {name}")
                 self._releases.remove(release)
-        self._site.together(partial(self._releases.settle, release) for release in self._installations.values())
+        self._workspace.in_parallel(
+            partial(self._releases.wait_until_ready, release) for release in self._installations.values()
+        )
 
     def _ensure(self, name: str) -> None:
-        if name not in self._site.supervisor.processes():
-            self._site.run(CORE[name](self._site))
+        if name not in self._workspace.supervisor.processes():
+            self._workspace.run(CORE[name](self._workspace))
 
     def _take_steps(self) -> None:
         for own, group in groupby(self._plan.steps, key=lambda step: isinstance(step, Release) and step.own):
@@ -60,10 +66,10 @@ class Rollout:
                 continue
             for release in (step for step in steps if isinstance(step, Release)):
                 self._progress(f"Installing {release.name}")
-                helm.install(self._site, release)
+                helm.install(self._workspace, release)
 
     def _take_upstream_steps(self, steps: Sequence[Step]) -> None:
-        """Once every CRD is there, no upstream controller needs another to start, so they start together."""
+        """Create the CRDs, and then start the controllers together: with those there, none needs another to start."""
         releases = [step for step in steps if isinstance(step, Release)]
         here = [self._installations[release.name] for release in releases if release.name in self._installations]
         self._progress(f"Starting {', '.join(release.name for release in here) or 'the controllers'}")
@@ -71,13 +77,18 @@ class Rollout:
             self._releases.ensure_namespace(namespace)
         if self._releases.define(here):
             # Its garbage collector would take up to 30 s to notice new kinds.
-            self._site.supervisor.stop("kube-controller-manager")
+            self._workspace.supervisor.stop("kube-controller-manager")
         upgrades = (partial(self._releases.upgrade, release) for release in here)
-        self._site.together([partial(self._ensure, "kube-controller-manager"), *upgrades])
-        self._site.together(partial(self._wait, step) for step in steps if isinstance(step, WebhookWait))
+        self._workspace.in_parallel([partial(self._ensure, "kube-controller-manager"), *upgrades])
+        self._workspace.in_parallel(
+            partial(self._wait_for_webhook, step) for step in steps if isinstance(step, WebhookWait)
+        )
 
-    def _wait(self, step: WebhookWait) -> None:
+    def _wait_for_webhook(self, step: WebhookWait) -> None:
         if programs := self._releases.program_names(self._installations.get(step.name)):
-            path = path_of(step.kind, step.manifest["metadata"].get("namespace"))
-            dry_run = partial(self._site.api.call, "POST", path, step.manifest, dryRun="All")
-            self._site.wait(f"The webhook of {step.name}", dry_run, programs)
+
+            def is_accepted() -> bool:
+                self._workspace.api.wait_until_accepted(step.kind, step.manifest, _EXIT_CHECK_SECONDS)
+                return True
+
+            self._workspace.wait(f"The webhook of {step.name}", is_accepted, programs)

@@ -9,11 +9,11 @@ from pathlib import Path
 from twin.errors import TwinError
 
 _ROOT = Path(__file__).parents[2]
-_TETHER = Path(__file__).with_name("tether.py")
+_KILL_WITH_PARENT = Path(__file__).with_name("kill_with_parent.py")
 
 
 def python_module(module: str) -> list[str]:
-    """The command for one of our modules. `-P` keeps a `twin/` or `validation/` in the working directory out of it."""
+    """Return the command that runs one of our modules. `-P` hides a `twin/` or the like in the working directory."""
     bootstrap = (
         "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
     )
@@ -22,11 +22,11 @@ def python_module(module: str) -> list[str]:
 
 def run(what: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
     """Run a command to its end and return its output. `what` completes "Could not ..." when it fails."""
-    tether = [sys.executable, "-I", "-S", str(_TETHER), *map(str, command)]
+    wrapped = [sys.executable, "-I", "-S", str(_KILL_WITH_PARENT), *map(str, command)]
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         # Leaving the block, by an interrupt too, closes the pipe and so ends the command.
         with subprocess.Popen(
-            tether, stdin=subprocess.PIPE, stdout=output, stderr=errors, env=env, cwd=cwd, start_new_session=True
+            wrapped, stdin=subprocess.PIPE, stdout=output, stderr=errors, env=env, cwd=cwd, start_new_session=True
         ) as process:
             process.wait()
         output.seek(0)

@@ -1,6 +1,6 @@
-"""The parent of every process of one twin.
+"""The keeper: the parent of every process of one twin.
 
-It takes one JSON request for each connection to its socket. Orphans, such as Slurm's step daemons, are handed to it by
+It takes one JSON request for each connection to its socket. Orphans, such as daemons that detach, are handed to it by
 the kernel, so it can end them all. It does so when asked, when signalled, and when the pipe from its starter closes.
 """
 
@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-from twin.processes.ports import claim_port
+from twin.processes.ports import reserve_port
 
 SOCKET = "keeper.sock"
 SCRATCH_LINK = "scratch"
@@ -31,7 +31,7 @@ KUBECONFIG = "kubeconfig"
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 3
-_LIFELINE = 0
+_STARTER_PIPE = 0
 
 
 def die_with_parent() -> None:
@@ -49,15 +49,15 @@ def clear(directory: Path) -> None:
 
 
 class Keeper:
-    """Each public method is a request."""
+    """Holds a twin's processes and ports. `Supervisor` calls its public methods by name, through the socket."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self.tethered = True
+        self.attached = True
         self.finished = False
         self._programs: dict[str, subprocess.Popen[bytes]] = {}
         self._ports: dict[str, tuple[int, socket.socket]] = {}
-        # Not under TMPDIR: socket paths must be short, and slurm.conf cannot hold every character.
+        # Not under TMPDIR: socket paths must be short, and some config files cannot hold every character.
         self._scratch = tempfile.mkdtemp(prefix="muster-twin-", dir="/tmp")
         (directory / SCRATCH_LINK).symlink_to(self._scratch)
 
@@ -91,14 +91,14 @@ class Keeper:
 
     def port(self, name: str) -> int:
         if name not in self._ports:
-            self._ports[name] = claim_port()
+            self._ports[name] = reserve_port()
         return self._ports[name][0]
 
     def scratch(self) -> str:
         return self._scratch
 
     def detach(self) -> None:
-        self.tethered = False
+        self.attached = False
 
     def reap(self) -> None:
         self.processes()
@@ -139,9 +139,9 @@ def main(directory: Path, listener: socket.socket) -> None:
     try:
         # Once its directory is deleted, nobody could ask a twin to stop.
         while not keeper.finished and (directory / SOCKET).exists():
-            watched = [listener.fileno(), _LIFELINE] if keeper.tethered else [listener.fileno()]
+            watched = [listener.fileno(), _STARTER_PIPE] if keeper.attached else [listener.fileno()]
             readable, _, _ = select.select(watched, [], [], 0.25)
-            if _LIFELINE in readable:
+            if _STARTER_PIPE in readable:
                 break
             if readable:
                 _answer(keeper, listener.accept()[0])

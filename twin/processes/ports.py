@@ -1,6 +1,6 @@
 """Loopback ports and addresses that no other twin on this machine can take.
 
-A claim is a socket with an abstract name. The kernel lets one process hold a name and frees it when that process ends.
+A reservation is a socket with an abstract name. The kernel lets one process hold a name, and frees it when that ends.
 """
 
 import errno
@@ -15,33 +15,33 @@ _PORTS = range(15000, 29000)
 _ATTEMPTS = 1000
 
 
-def claim_port() -> tuple[int, socket.socket]:
-    """A free port, and the socket to keep open for as long as it is needed."""
-    port, claim = _claim_first(str(port) for port in random.sample(_PORTS, _ATTEMPTS) if _is_free(port))
-    return int(port), claim
+def reserve_port() -> tuple[int, socket.socket]:
+    """Return a free port, and a socket that reserves it while it stays open."""
+    port, reservation = _reserve_first(str(port) for port in random.sample(_PORTS, _ATTEMPTS) if _is_free(port))
+    return int(port), reservation
 
 
-def claim_address() -> tuple[str, socket.socket]:
-    """A loopback address for one pod, and the socket to keep open for as long as it is needed."""
-    return _claim_first("127." + ".".join(str(random.randint(2, 254)) for _ in range(3)) for _ in range(_ATTEMPTS))
+def reserve_address() -> tuple[str, socket.socket]:
+    """Return a loopback address for one pod, and a socket that reserves it while it stays open."""
+    return _reserve_first("127." + ".".join(str(random.randint(2, 254)) for _ in range(3)) for _ in range(_ATTEMPTS))
 
 
 def _is_free(port: int) -> bool:
-    with socket.socket() as trial:
+    with socket.socket() as probe:
         try:
-            trial.bind((LOOPBACK, port))
+            probe.bind((LOOPBACK, port))
         except OSError:
             return False
     return True
 
 
-def _claim_first(candidates: Iterable[str]) -> tuple[str, socket.socket]:
+def _reserve_first(candidates: Iterable[str]) -> tuple[str, socket.socket]:
     for candidate in candidates:
-        claim = socket.socket(socket.AF_UNIX)
+        reservation = socket.socket(socket.AF_UNIX)
         try:
-            claim.bind(f"\0muster-twin/{candidate}")
+            reservation.bind(f"\0muster-twin/{candidate}")
         except OSError:
-            claim.close()
+            reservation.close()
         else:
-            return candidate, claim
+            return candidate, reservation
     raise OSError(errno.EADDRINUSE, "no loopback port or address is free")

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from twin.errors import TwinError
+from twin.files import write_private
 from twin.processes import children, keeper
 
 _REPLY_SECONDS = 60
@@ -24,6 +25,7 @@ class Supervisor:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.logs = directory / "logs"
+        self._daemons = directory / keeper.DATA / "daemons"
 
     def log(self, name: str) -> Path:
         return self.logs / f"{name}.log"
@@ -32,7 +34,7 @@ class Supervisor:
         return (self.directory / keeper.SOCKET).is_socket()
 
     def start_keeper(self) -> None:
-        """From here until `detach`, the twin ends when this process does."""
+        """Start the keeper. From here until `detach`, the twin ends when this process does."""
         self.logs.mkdir(exist_ok=True)
         with (
             socket.socket(socket.AF_UNIX) as listener,
@@ -59,29 +61,33 @@ class Supervisor:
         """Start a program, in place of any that runs under this name."""
         self._ask("spawn", name=name, command=list(map(str, command)), env=env, log=str(self.log(name)), user=user)
 
+    def expect_daemon(self, process_name: str) -> None:
+        """Have `shutdown` look for processes of this name in the scratch folder. It needs no keeper for that."""
+        write_private(self._daemons / process_name, "")
+
     def stop(self, name: str) -> None:
         self._ask("stop", name=name)
 
     def processes(self) -> dict[str, int]:
-        """The living programs. Empty once the twin has stopped."""
+        """Return the process id of each living program. Empty once the twin has stopped."""
         try:
             return dict(self._ask("processes"))
         except TwinError:
             return {}
 
     def port(self, name: str) -> int:
-        """A free loopback port, the same each time for one name."""
+        """Return a free loopback port, the same each time for one name."""
         return int(self._ask("port", name=name))
 
     def scratch(self) -> Path:
-        """A folder with a short and plain path, removed when the twin stops."""
+        """Return a folder with a short and plain path, removed when the twin stops."""
         return Path(self._ask("scratch"))
 
     def detach(self) -> None:
         self._ask("detach")
 
     def shutdown(self) -> None:
-        """Return once every process of the twin is gone."""
+        """End every process of the twin, and return once all are gone."""
         with contextlib.suppress(TwinError, psutil.NoSuchProcess):
             process = psutil.Process(self._ask("processes")["keeper"])
             self._ask("shutdown")
@@ -94,16 +100,17 @@ class Supervisor:
         self._kill_strays()
 
     def _kill_strays(self) -> None:
-        """A keeper that was killed takes its children along, but not Slurm's step daemons and their jobs."""
+        """Kill what outlived the keeper. One that was killed takes its children along, but not detached daemons."""
         link = self.directory / keeper.SCRATCH_LINK
         if not link.is_symlink():
             return
         scratch, strays = link.readlink(), []
+        daemons = {file.name for file in self._daemons.glob("*")}
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 home = Path(process.environ().get("HOME", "/"))
-                is_step_daemon = process.name() == "slurmstepd" and Path(process.cwd()).is_relative_to(scratch)
-                if is_step_daemon or home.parent == self.directory / keeper.DATA:
+                is_daemon = process.name() in daemons and Path(process.cwd()).is_relative_to(scratch)
+                if is_daemon or home.parent == self.directory / keeper.DATA:
                     strays += [process, *process.children(recursive=True)]
         for process in strays:
             with contextlib.suppress(psutil.Error):
@@ -126,7 +133,7 @@ class Supervisor:
 
     @contextlib.contextmanager
     def _address(self) -> Iterator[str]:
-        """A socket's path may have 107 bytes, so reach the directory through a descriptor."""
+        """Yield a short path to the keeper's socket, through a descriptor. A socket's path may have only 107 bytes."""
         descriptor = os.open(self.directory, os.O_RDONLY)
         try:
             yield f"/proc/self/fd/{descriptor}/{keeper.SOCKET}"

@@ -1,1 +1,1 @@
-"""The upstream systems that the twin can run. To add one, write a `System` and list it in `catalog`."""
+"""A home for each name in `fleet.systems`. Its `SYSTEM` is a `base.System`, or None if the twin runs nothing for it."""

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-from twin.cluster.api import Object
+from fleet.shared.kinds import Manifest
+from twin.cluster.workspace import Program, Workspace
 from twin.errors import TwinError
-from twin.site import Program, Site
-from twin.tools import GoProgram
-from twin.tools.manifests import CRD
+from twin.systems.fault import Fault
+from twin.tools import Tool
 
 Values = Mapping[str, Any]
 Programs = dict[str, Callable[[], Program]]
@@ -25,7 +25,7 @@ class Installation:
     values: Values
 
     def value(self, path: str, default: Any = None) -> Any:
-        """The Helm value at a dotted path. `default` stands for the chart's own."""
+        """Return the Helm value at a dotted path. `default` stands for the chart's own."""
         found: Any = self.values
         for key in path.split("."):
             found = found.get(key) if isinstance(found, Mapping) else None
@@ -37,51 +37,55 @@ class Installation:
         return found
 
 
-class System(ABC):
-    """Does with processes what the release's chart does with Deployments."""
+class Installer(ABC):
+    """Does for one release, with processes, what its chart does with Deployments."""
 
-    builds: ClassVar[tuple[GoProgram, ...]] = ()
-    """The first carries the system's version and its manifests."""
-
-    def __init__(self, site: Site, release: Installation) -> None:
-        self.site = site
+    def __init__(self, workspace: Workspace, release: Installation) -> None:
+        self.workspace = workspace
         self.release = release
 
-    @classmethod
-    def stands_for(cls, release: Installation) -> bool:
-        """Which of a system's releases this is, where it has several."""
-        return True
-
-    @classmethod
-    def unavailable(cls) -> str | None:
-        """How to get what this machine lacks, if it cannot run the system."""
-        return None
-
-    @classmethod
-    def not_covered(cls, release: Installation) -> list[str]:
-        """What the twin leaves out of this release, as sentences for the report."""
-        return []
-
-    def definitions(self) -> list[Object]:
-        """The CRDs."""
-        return self.builds[0].manifests(CRD)
+    @abstractmethod
+    def definitions(self) -> list[Manifest]:
+        """Return the CRDs."""
 
     @abstractmethod
-    def objects(self) -> list[Object]:
-        """The Services, webhook configurations and settings that the programs expect to find."""
+    def objects(self) -> list[Manifest]:
+        """Return the Services, webhook configurations and settings that the programs expect to find."""
 
     @abstractmethod
     def programs(self) -> list[Programs]:
-        """By name, in waves: each wave starts when the one before it serves."""
+        """Return the programs by name, in waves: each wave starts when the one before it serves."""
 
+    @abstractmethod
     def own_webhooks(self) -> list[str]:
-        """The webhook configurations that the programs register by themselves."""
-        return []
+        """Return the names of the webhook configurations that the programs register by themselves."""
 
-    def settled(self) -> bool:
-        """Whether the running programs have done what the plan's later steps rely on."""
-        return True
+    @abstractmethod
+    def is_ready(self) -> bool:
+        """Tell whether the running programs have done what the plan's later steps rely on. It is asked until so."""
 
     def credentials(self, program: str, service_account: str) -> str:
+        """Write a program's kubeconfig, as a ServiceAccount of the release, and return its path."""
         user = f"system:serviceaccount:{self.release.namespace}:{service_account}"
-        return str(self.site.kubeconfig_of(program, user))
+        return str(self.workspace.kubeconfig_of(program, user))
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    """All that the twin knows of a system. No field has a default, so that mypy lists what a new home lacks."""
+
+    installer: type[Installer]
+    tools: tuple[Tool, ...]
+    """What is fetched or built before a twin starts. Empty if the programs are this machine's own."""
+    optional_tools: tuple[Tool, ...]
+    """What only some values need, and is fetched or built when it is first run."""
+    version: str | None
+    """The chart version whose programs the twin runs, if they have one. A report names any other in the plan."""
+    runs: Callable[[Installation], bool]
+    """Whether a release of the system is the one with the programs, where it has several."""
+    unavailable: Callable[[], str | None]
+    """How to get what this machine lacks, if it cannot run the system."""
+    not_covered: Callable[[Installation], list[str]]
+    """What the twin leaves out of a release, as sentences for the report."""
+    faults: tuple[Fault, ...]
+    """Its choices for `rehearse --break`."""

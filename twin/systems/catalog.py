@@ -1,30 +1,18 @@
-"""Which `System` runs which planned release."""
+"""Find the systems in their homes, and the planned releases that they run."""
 
 from charts.plan import Plan
 from charts.steps import Release
-from fleet import systems
+from fleet.systems import homes
 from twin.systems.base import Installation, System
-from twin.systems.jobset import JobSet
-from twin.systems.kueue import Kueue
-from twin.systems.slurm import Slurm
-from twin.systems.trainer import Trainer
-from twin.systems.volcano import Volcano
-from twin.systems.yunikorn import YuniKorn
 
-SYSTEMS: dict[str, type[System]] = {
-    systems.JOBSET: JobSet,
-    systems.TRAINER: Trainer,
-    systems.KUEUE: Kueue,
-    systems.SLURM: Slurm,
-    systems.VOLCANO: Volcano,
-    systems.YUNIKORN: YuniKorn,
-}
+# The systems that have programs in the twin, by key.
+SYSTEMS: dict[str, System] = {key: home.SYSTEM for key, home in sorted(homes("twin.systems").items()) if home.SYSTEM}
 
 
 def installations(plan: Plan) -> list[Installation]:
-    """The plan's releases that have programs in the twin."""
+    """Return the plan's releases that have programs in the twin."""
     candidates = (_installation(release) for release in plan.releases if not (release.own or release.cloud_only))
-    return [each for each in candidates if each.system in SYSTEMS and SYSTEMS[each.system].stands_for(each)]
+    return [each for each in candidates if each.system in SYSTEMS and SYSTEMS[each.system].runs(each)]
 
 
 def _installation(release: Release) -> Installation:

@@ -2,15 +2,21 @@
 
 import base64
 
-import yaml
-
+from charts.kueue import PIN
 from charts.kueue.api import CLUSTER_QUEUE, RESOURCE_FLAVOR
-from fleet.shared.kinds import CONFIG_MAP, SECRET
-from twin.cluster.api import Object, location, path_of
+from charts.plan import Plan
+from clouds.kube.client import path_of
+from fleet.shared.errors import UsageError
+from fleet.shared.kinds import CONFIG_MAP, SECRET, Manifest
+from fleet.shared.reading.files import parse_yaml
+from fleet.systems import KUEUE
+from twin.cluster.api import location
+from twin.cluster.workspace import Program
 from twin.errors import TwinError
 from twin.files import write_private
-from twin.site import Program
-from twin.systems.manager import CONTROLLERS, Manager, role_of
+from twin.systems.base import System
+from twin.systems.fault import Fault, RunningTwin
+from twin.systems.manager import CONTROLLERS, WEBHOOK_ROLES, Manager, role_of
 from twin.systems.webhooks import WebhookServer, outside, resource_of
 from twin.tools import GoProgram
 from twin.tools.manifests import WEBHOOK_KINDS
@@ -20,38 +26,38 @@ _CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "
 # The chart lets these hooks fail open unless their integration is on.
 _OPTIONAL_INTEGRATIONS = {"pods": "pod", "deployments": "deployment", "statefulsets": "statefulset"}
 
+BUILD = GoProgram(
+    "kueue",
+    CONTROLLERS,
+    "sigs.k8s.io/kueue/cmd/kueue",
+    "sigs.k8s.io/kueue",
+    seconds=120,
+    manifest_patterns=("config/components/crd/bases/*.yaml", "config/components/webhook/manifests.yaml"),
+)
 
-def _has_caught_up(queue: Object, flavors: set[str]) -> bool:
+
+def _has_caught_up(queue: Manifest, flavors: set[str]) -> bool:
     named = {flavor["name"] for group in queue["spec"].get("resourceGroups", ()) for flavor in group["flavors"]}
     reasons = [each["reason"] for each in queue.get("status", {}).get("conditions", ()) if each["type"] == "Active"]
     return bool(reasons) and not (reasons == ["FlavorNotFound"] and named <= flavors)
 
 
 class Kueue(Manager):
-    builds = (
-        GoProgram(
-            "kueue",
-            CONTROLLERS,
-            "sigs.k8s.io/kueue/cmd/kueue",
-            "sigs.k8s.io/kueue",
-            seconds=120,
-            manifest_patterns=("config/components/crd/bases/*.yaml", "config/components/webhook/manifests.yaml"),
-        ),
-    )
+    build = BUILD
 
     @property
     def server(self) -> WebhookServer:
-        return WebhookServer(self.site, self.name, self.release.namespace, f"{self.release.name}-webhook-service")
+        return WebhookServer(self.workspace, self.name, self.release.namespace, f"{self.release.name}-webhook-service")
 
-    def settled(self) -> bool:
-        """Helm makes a queue before its flavors, and the queue is inactive until Kueue has seen those."""
+    def is_ready(self) -> bool:
+        """Tell whether Kueue has seen each queue's flavors. Helm makes the queue first, inactive until then."""
         queues, flavors = (
-            self.site.api.call("GET", path_of(kind))["items"] for kind in (CLUSTER_QUEUE, RESOURCE_FLAVOR)
+            self.workspace.api.call("GET", path_of(kind))["items"] for kind in (CLUSTER_QUEUE, RESOURCE_FLAVOR)
         )
         present = {flavor["metadata"]["name"] for flavor in flavors}
         return all(_has_caught_up(queue, present) for queue in queues)
 
-    def definitions(self) -> list[Object]:
+    def definitions(self) -> list[Manifest]:
         crds = super().definitions()
         for spec in (crd["spec"] for crd in crds if crd["spec"]["names"]["plural"] in _CONVERTED):
             client = self.server.client_config("/convert", own_authority=True)
@@ -59,11 +65,11 @@ class Kueue(Manager):
             spec["conversion"] = {"strategy": "Webhook", "webhook": webhook}
         return crds
 
-    def objects(self) -> list[Object]:
+    def objects(self) -> list[Manifest]:
         config = self._config()
         selector = config.get("managedJobsNamespaceSelector", outside("kube-system", self.release.namespace))
         frameworks = (config.get("integrations") or {}).get("frameworks") or []
-        configurations = self.builds[0].manifests(*WEBHOOK_KINDS)
+        configurations = BUILD.manifests(*WEBHOOK_KINDS)
         for each in configurations:
             self.server.adopt(each, f"{self.release.name}-{role_of(each)}-webhook-configuration", own_authority=True)
             for hook in each["webhooks"]:
@@ -90,22 +96,41 @@ class Kueue(Manager):
         }
         return self.configured(config, f"{self.release.name}-controller-manager", while_starting=self._mount_secret)
 
-    def _config(self) -> Object:
+    def _config(self) -> Manifest:
         try:
-            config = yaml.safe_load(str(self.release.value(_CONFIG, "")))
-        except yaml.YAMLError as error:
+            documents = parse_yaml(str(self.release.value(_CONFIG, "")), _CONFIG)
+        except UsageError as error:
             raise TwinError(f"kueue: {_CONFIG} is not YAML: {error}") from error
+        config = documents[0] if len(documents) == 1 else None
         if not isinstance(config, dict):
             raise TwinError(f"kueue: {_CONFIG} must hold Kueue's Configuration.")
         return config
 
-    def _secret(self) -> Object:
+    def _secret(self) -> Manifest:
         return SECRET(f"{self.release.name}-webhook-server-cert", self.release.namespace)
 
     def _mount_secret(self) -> None:
-        """Kueue writes its certificate to a Secret, and waits for a kubelet to bring it back as files."""
-        data = (self.site.api.get(location(self._secret())) or {}).get("data", {})
+        """Copy Kueue's certificate from its Secret to files. Kueue writes the Secret and waits for a kubelet."""
+        data = (self.workspace.api.get(location(self._secret())) or {}).get("data", {})
         for name in ("tls.key", "tls.crt"):
             file, content = self.certificates / name, base64.b64decode(data.get(name, ""))
             if content and not (file.exists() and file.read_bytes() == content):
                 write_private(file, content)
+
+
+def _remove(twin: RunningTwin, _: Plan) -> None:
+    twin.stop_program(BUILD.name)
+    for role, kind in WEBHOOK_ROLES.items():
+        twin.workspace.api.delete(path_of(kind, name=f"{PIN.release}-{role}-webhook-configuration"))
+
+
+SYSTEM = System(
+    installer=Kueue,
+    tools=(BUILD,),
+    optional_tools=(),
+    version=BUILD.version,
+    runs=lambda _: True,
+    unavailable=lambda: None,
+    not_covered=lambda _: [],
+    faults=(Fault.of_system(KUEUE, "kueue-gone", "Kueue and its webhooks are gone, so no quota holds", _remove),),
+)

@@ -1,27 +1,35 @@
-"""What Kueue, JobSet and Trainer share, being built on controller-runtime."""
+"""What the systems share that are built on controller-runtime."""
 
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from twin.cluster.api import Object
+from fleet.shared.kinds import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Manifest
+from twin.cluster.workspace import Program
 from twin.files import write_private
 from twin.processes.ports import LOOPBACK
-from twin.site import Program
-from twin.systems.base import Programs, System
+from twin.systems.base import Installer, Programs
 from twin.systems.webhooks import WebhookServer
+from twin.tools import GoProgram
 from twin.tools.golang import MODULES
+from twin.tools.manifests import CRD
 
 CONTROLLERS = MODULES / "controllers"
+# By the word that the names of the configurations hold.
+WEBHOOK_ROLES = {"mutating": MUTATING_WEBHOOKS, "validating": VALIDATING_WEBHOOKS}
 
 
-class Manager(System):
+class Manager(Installer):
     """One program that holds the controllers and serves the webhooks."""
 
     @property
+    @abstractmethod
+    def build(self) -> GoProgram: ...
+
+    @property
     def name(self) -> str:
-        return self.builds[0].name
+        return self.build.name
 
     @property
     @abstractmethod
@@ -30,39 +38,47 @@ class Manager(System):
     @abstractmethod
     def program(self) -> Program: ...
 
+    def definitions(self) -> list[Manifest]:
+        return self.build.manifests(CRD)
+
+    def own_webhooks(self) -> list[str]:
+        return []
+
     def programs(self) -> list[Programs]:
         return [{self.name: self.program}]
 
     @property
     def certificates(self) -> Path:
-        """Where controller-runtime looks when it is told nothing else."""
-        return self.site.home(self.name) / "k8s-webhook-server" / "serving-certs"
+        """The folder in which controller-runtime looks for its certificate when it is told nothing else."""
+        return self.workspace.home(self.name) / "k8s-webhook-server" / "serving-certs"
 
     def configured(
         self,
-        config: Object,
+        config: Manifest,
         service_account: str,
         flags: Sequence[str] = (),
         while_starting: Callable[[], object] = lambda: None,
     ) -> Program:
-        """The program with `config`, except that it listens on loopback and holds no election."""
-        health = self.site.address(f"{self.name}-health")
+        """Return the program with `config`, except that it listens on loopback and skips leader election."""
+        health = self.workspace.address(f"{self.name}-health")
         local = {
             "health": {"healthProbeBindAddress": health},
             "metrics": {**(config.get("metrics") or {}), "bindAddress": "0"},
             "webhook": {**(config.get("webhook") or {}), "host": LOOPBACK, "port": self.server.port},
             "leaderElection": {"leaderElect": False},
         }
-        file = write_private(self.site.home(self.name) / "config.json", json.dumps({**config, **local}, default=str))
+        file = write_private(
+            self.workspace.home(self.name) / "config.json", json.dumps({**config, **local}, default=str)
+        )
 
         def ready() -> bool:
             while_starting()
-            return self.site.answers(f"http://{health}/readyz")
+            return self.workspace.answers(f"http://{health}/readyz")
 
         env = {"KUBECONFIG": self.credentials(self.name, service_account), "NAMESPACE": self.release.namespace}
-        return Program(self.name, [self.builds[0].path(), f"--config={file}", *flags], env, ready)
+        return Program(self.name, [self.build.path(), f"--config={file}", *flags], env, ready)
 
 
-def role_of(configuration: Object) -> str:
-    """ "mutating" or "validating"."""
+def role_of(configuration: Manifest) -> str:
+    """Return whether a webhook configuration is "mutating" or "validating"."""
     return str(configuration["kind"]).removesuffix("WebhookConfiguration").lower()

@@ -1,8 +1,8 @@
 """Kubeflow Trainer, configured from `manager.config`."""
 
-from twin.cluster.api import Object
-from twin.site import Program
-from twin.systems.base import Installation
+from fleet.shared.kinds import Manifest
+from twin.cluster.workspace import Program
+from twin.systems.base import Installation, System
 from twin.systems.manager import CONTROLLERS, Manager, role_of
 from twin.systems.webhooks import WebhookServer, resource_of
 from twin.tools import GoProgram
@@ -16,31 +16,27 @@ _NOT_OPTED_OUT = {
 _WORKERS = {"trainJob": 5, "trainingRuntime": 1, "clusterTrainingRuntime": 1}
 _STATUS_GATE = "TrainJobStatus"
 
+BUILD = GoProgram(
+    "trainer",
+    CONTROLLERS,
+    "github.com/kubeflow/trainer/v2/cmd/trainer-controller-manager",
+    "github.com/kubeflow/trainer/v2",
+    seconds=15,
+    manifest_patterns=("manifests/base/crds/trainer*.yaml", "manifests/base/webhook/manifests.yaml"),
+)
+
 
 class Trainer(Manager):
-    builds = (
-        GoProgram(
-            "trainer",
-            CONTROLLERS,
-            "github.com/kubeflow/trainer/v2/cmd/trainer-controller-manager",
-            "github.com/kubeflow/trainer/v2",
-            seconds=15,
-            manifest_patterns=("manifests/base/crds/trainer*.yaml", "manifests/base/webhook/manifests.yaml"),
-        ),
-    )
-
-    @classmethod
-    def not_covered(cls, release: Installation) -> list[str]:
-        if release.value(f"manager.config.featureGates.{_STATUS_GATE}"):
-            return [f"Trainer ran without its {_STATUS_GATE} gate, whose server listens on every address."]
-        return []
+    build = BUILD
 
     @property
     def server(self) -> WebhookServer:
-        return WebhookServer(self.site, self.name, self.release.namespace, f"{self.release.name}-controller-manager")
+        return WebhookServer(
+            self.workspace, self.name, self.release.namespace, f"{self.release.name}-controller-manager"
+        )
 
-    def objects(self) -> list[Object]:
-        configurations = self.builds[0].manifests(*WEBHOOK_KINDS)
+    def objects(self) -> list[Manifest]:
+        configurations = BUILD.manifests(*WEBHOOK_KINDS)
         for each in configurations:
             self.server.adopt(each, _CONFIGURATION_NAMES[role_of(each)])
             for hook in each["webhooks"]:
@@ -48,6 +44,9 @@ class Trainer(Manager):
                 if resource_of(hook) != "trainjobs":
                     hook["objectSelector"] = _NOT_OPTED_OUT
         return [self.server.service(), *configurations]
+
+    def is_ready(self) -> bool:
+        return True
 
     def program(self) -> Program:
         self.server.certificate(self.certificates)
@@ -65,3 +64,21 @@ class Trainer(Manager):
             "certManagement": {"enable": False},
         }
         return self.configured(config, self.server.service_name)
+
+
+def _not_covered(release: Installation) -> list[str]:
+    if release.value(f"manager.config.featureGates.{_STATUS_GATE}"):
+        return [f"Trainer ran without its {_STATUS_GATE} gate, whose server listens on every address."]
+    return []
+
+
+SYSTEM = System(
+    installer=Trainer,
+    tools=(BUILD,),
+    optional_tools=(),
+    version=BUILD.version,
+    runs=lambda _: True,
+    unavailable=lambda: None,
+    not_covered=_not_covered,
+    faults=(),
+)

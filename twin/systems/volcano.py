@@ -2,17 +2,24 @@
 
 from pathlib import Path
 
-from charts.volcano import QUEUE
-from fleet.shared.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
-from twin.cluster.api import Object, path_of
+import yaml
+
+from charts.plan import Plan
+from charts.volcano import PIN, QUEUE
+from clouds.kube.client import path_of
+from fleet.shared.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Manifest
+from fleet.shared.merge import merged
+from fleet.shared.reading.files import parse_yaml
+from fleet.systems import VOLCANO
+from twin.cluster.workspace import Program
 from twin.files import write_private
 from twin.processes.ports import LOOPBACK
-from twin.site import Program
-from twin.systems.base import Programs, System
+from twin.systems.base import Installer, Programs, System
+from twin.systems.fault import Fault, RunningTwin
 from twin.systems.webhooks import WebhookServer, outside
 from twin.tools import GoProgram
 from twin.tools.golang import MODULES
-from twin.tools.manifests import WEBHOOK_KINDS
+from twin.tools.manifests import CRD, WEBHOOK_KINDS
 
 
 def _build(name: str, command: str, seconds: int, *manifests: str) -> GoProgram:
@@ -34,10 +41,11 @@ _OPTIONAL_HOOKS = {
 }
 
 
-class Volcano(System):
-    builds = (SCHEDULER, CONTROLLERS, ADMISSION)
+class Volcano(Installer):
+    def definitions(self) -> list[Manifest]:
+        return SCHEDULER.manifests(CRD)
 
-    def objects(self) -> list[Object]:
+    def objects(self) -> list[Manifest]:
         objects = [
             CONFIG_MAP(
                 f"{self.release.name}-{part}-configmap",
@@ -60,16 +68,19 @@ class Volcano(System):
             second[SCHEDULER.name] = self._scheduler
         return [first, second]
 
-    def settled(self) -> bool:
+    def own_webhooks(self) -> list[str]:
+        return []
+
+    def is_ready(self) -> bool:
         if not (self._enabled("scheduler") and self._enabled("controller")):
             return True
-        queue = self.site.api.get(path_of(QUEUE, name="default")) or {}
+        queue = self.workspace.api.get(path_of(QUEUE, name="default")) or {}
         return bool(queue.get("status", {}).get("state"))
 
     @property
     def _server(self) -> WebhookServer:
         service = f"{self.release.name}-admission-service"
-        return WebhookServer(self.site, ADMISSION.name, self.release.namespace, service)
+        return WebhookServer(self.workspace, ADMISSION.name, self.release.namespace, service)
 
     def _enabled(self, part: str) -> bool:
         return bool(self.release.value(f"custom.{part}_enable", True))
@@ -78,8 +89,8 @@ class Volcano(System):
         defaults = {key: text for each in SCHEDULER.manifests("ConfigMap") for key, text in each["data"].items()}
         return str(self.release.value(f"custom.{part}_config_override") or defaults[f"volcano-{part}.conf"])
 
-    def _webhooks(self) -> dict[str, Object]:
-        """The enabled webhook configurations, by path."""
+    def _webhooks(self) -> dict[str, Manifest]:
+        """Return the enabled webhook configurations, by path."""
         known = {
             each["webhooks"][0]["clientConfig"]["service"]["path"]: each for each in SCHEDULER.manifests(*WEBHOOK_KINDS)
         }
@@ -93,7 +104,7 @@ class Volcano(System):
         return {path: configuration for path, configuration in known.items() if path in map(str.strip, enabled)}
 
     def _command(self, build: GoProgram, **flags: object) -> list[str | Path]:
-        """Flags that are None are left to the program's default."""
+        """Return a program's command. Flags that are None are left to its default."""
         flags = {
             "kubeconfig": self.credentials(build.name, build.name),
             "scheduler_name": self.release.value("custom.scheduler_name"),
@@ -104,10 +115,10 @@ class Volcano(System):
         return [build.path(), *given]
 
     def _settings_file(self, build: GoProgram, part: str) -> Path:
-        return write_private(self.site.home(build.name) / "conf" / f"{part}.conf", self._settings(part))
+        return write_private(self.workspace.home(build.name) / "conf" / f"{part}.conf", self._settings(part))
 
     def _admission(self) -> Program:
-        pair = self._server.certificate(self.site.home(ADMISSION.name) / "tls")
+        pair = self._server.certificate(self.workspace.home(ADMISSION.name) / "tls")
         command = self._command(
             ADMISSION,
             enabled_admission=self.release.value("custom.enabled_admissions", ",".join(self._webhooks())),
@@ -117,11 +128,11 @@ class Volcano(System):
             port=self._server.port,
             tls_cert_file=pair.certificate,
             tls_private_key_file=pair.key,
-            ca_cert_file=self.site.authority.certificate,
+            ca_cert_file=self.workspace.authority.certificate,
             webhook_namespace=self.release.namespace,
             webhook_service_name=self._server.service_name,
         )
-        return Program(ADMISSION.name, command, ready=lambda: self.site.listens(ADMISSION.name))
+        return Program(ADMISSION.name, command, ready=lambda: self.workspace.listens(ADMISSION.name))
 
     def _controllers(self) -> Program:
         selection = self.release.value("custom.controller_enabled_controllers")
@@ -140,11 +151,11 @@ class Volcano(System):
             leader_elect="false",
             cache_dumper="false",
         )
-        env = {"DEBUG_SOCKET_DIR": str(self.site.supervisor.scratch() / "volcano")}
+        env = {"DEBUG_SOCKET_DIR": str(self.workspace.supervisor.scratch() / "volcano")}
         return Program(SCHEDULER.name, command, env, ready_line="Scheduler completes Initialization")
 
 
-def _optional_webhook(path: str) -> Object:
+def _optional_webhook(path: str) -> Manifest:
     group, version, operations = _OPTIONAL_HOOKS[path]
     _, resource, verb = path.split("/")
     hook = {
@@ -155,3 +166,23 @@ def _optional_webhook(path: str) -> Object:
         "rules": [{"apiGroups": [group], "apiVersions": [version], "operations": operations, "resources": [resource]}],
     }
     return (MUTATING_WEBHOOKS if verb == "mutate" else VALIDATING_WEBHOOKS)(path, webhooks=[hook])
+
+
+def _remove_gang_plugin(twin: RunningTwin, plan: Plan) -> None:
+    values, key = plan.release(PIN.release).values, "scheduler_config_override"
+    (config,) = parse_yaml(values["custom"][key], f"custom.{key}")
+    for tier in config["tiers"]:
+        tier["plugins"] = [plugin for plugin in tier["plugins"] if plugin["name"] != "gang"]
+    twin.start_program(SCHEDULER.name, merged(values, {"custom": {key: yaml.dump(config)}}))
+
+
+SYSTEM = System(
+    installer=Volcano,
+    tools=(SCHEDULER, CONTROLLERS, ADMISSION),
+    optional_tools=(),
+    version=SCHEDULER.version,
+    runs=lambda _: True,
+    unavailable=lambda: None,
+    not_covered=lambda _: [],
+    faults=(Fault.of_system(VOLCANO, "no-gang", "Volcano runs without its gang plugin", _remove_gang_plugin),),
+)

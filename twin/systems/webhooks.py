@@ -1,51 +1,55 @@
-"""Lead the API server to webhooks that are processes, under the Service names that the charts use."""
+"""Point the API server at webhooks that are processes, under the Service names that the charts use."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleet.names import NAMESPACE_NAME_LABEL
-from fleet.shared.kinds import SERVICE
-from twin.cluster.api import Object
+from fleet.shared.kinds import SERVICE, Manifest
 from twin.cluster.pki import KeyPair
+from twin.cluster.workspace import Workspace
 from twin.processes.ports import LOOPBACK
-from twin.site import Site
 
 
 def owner_label(release: str) -> dict[str, str]:
-    """Marks a webhook configuration, so that it is removed when its release no longer has it."""
+    """Return the label for a webhook configuration, so that it is removed when its release no longer has it."""
     return {"app.kubernetes.io/instance": release}
 
 
-def outside(*namespaces: str) -> Object:
-    """A selector for every other namespace."""
+def outside(*namespaces: str) -> Manifest:
+    """Return a selector for every other namespace."""
     return {"matchExpressions": [{"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": list(namespaces)}]}
 
 
-def resource_of(hook: Object) -> str:
+def resource_of(hook: Manifest) -> str:
     return str(hook["rules"][0]["resources"][0])
 
 
 @dataclass(frozen=True)
 class WebhookServer:
-    site: Site
+    """A program that serves webhooks, and the Service that leads to it."""
+
+    workspace: Workspace
     program: str
     namespace: str
     service_name: str
 
     @property
     def port(self) -> int:
-        return self.site.supervisor.port(self.program)
+        return self.workspace.supervisor.port(self.program)
 
-    def service(self) -> Object:
+    def service(self) -> Manifest:
         spec = {"type": "ExternalName", "externalName": LOOPBACK}
         return SERVICE(self.service_name, self.namespace, spec=spec)
 
-    def client_config(self, path: str, own_authority: bool = False) -> Object:
-        """`own_authority` is for a program that makes its certificates and fills in the bundle by itself."""
-        service = {"name": self.service_name, "namespace": self.namespace, "path": path, "port": self.port}
-        return {"service": service} if own_authority else {"service": service, "caBundle": self.site.ca_bundle}
+    def client_config(self, path: str, own_authority: bool = False) -> Manifest:
+        """Return the `clientConfig` of a hook that this server answers.
 
-    def adopt(self, configuration: Object, name: str, own_authority: bool = False) -> Object:
+        `own_authority` is for a program that makes its certificates and fills in the bundle by itself.
+        """
+        service = {"name": self.service_name, "namespace": self.namespace, "path": path, "port": self.port}
+        return {"service": service} if own_authority else {"service": service, "caBundle": self.workspace.ca_bundle}
+
+    def adopt(self, configuration: Manifest, name: str, own_authority: bool = False) -> Manifest:
         """Rename an upstream webhook configuration and point its hooks here."""
         configuration["metadata"] = {"name": name}
         for hook in configuration["webhooks"]:
@@ -53,4 +57,4 @@ class WebhookServer:
         return configuration
 
     def certificate(self, folder: Path) -> KeyPair:
-        return self.site.authority.issue(folder, self.program, hosts=[f"{self.service_name}.{self.namespace}.svc"])
+        return self.workspace.authority.issue(folder, self.program, hosts=[f"{self.service_name}.{self.namespace}.svc"])

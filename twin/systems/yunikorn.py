@@ -3,12 +3,15 @@
 import json
 import socket
 
-from charts.yunikorn import ADMISSION_NAME, ADMISSION_WEBHOOKS, DEFAULTS_CONFIG_MAP
-from fleet.shared.kinds import CONFIG_MAP, SECRET
-from twin.cluster.api import Object, path_of
+from charts.plan import Plan
+from charts.yunikorn import ADMISSION_NAME, ADMISSION_WEBHOOKS, DEFAULTS_CONFIG_MAP, PIN, QUEUES_KEY
+from clouds.kube.client import path_of
+from fleet.shared.kinds import CONFIG_MAP, SECRET, Manifest
+from fleet.systems import YUNIKORN
+from twin.cluster.workspace import Program
 from twin.errors import TwinError
-from twin.site import Program
-from twin.systems.base import Programs, System
+from twin.systems.base import Installer, Programs, System
+from twin.systems.fault import Fault, RunningTwin
 from twin.systems.webhooks import WebhookServer, owner_label
 from twin.tools import GoProgram
 from twin.tools.golang import MODULES
@@ -23,10 +26,11 @@ ADMISSION = GoProgram(
 _ADMISSION_PORT = 9089
 
 
-class YuniKorn(System):
-    builds = (SCHEDULER,)
+class YuniKorn(Installer):
+    def definitions(self) -> list[Manifest]:
+        return []
 
-    def objects(self) -> list[Object]:
+    def objects(self) -> list[Manifest]:
         namespace = self.release.namespace
         defaults = {
             key: value if isinstance(value, str) else json.dumps(value)
@@ -34,7 +38,7 @@ class YuniKorn(System):
         }
         objects = [CONFIG_MAP(DEFAULTS_CONFIG_MAP, namespace, data=defaults)]
         if self._has_admission:
-            service = WebhookServer(self.site, ADMISSION.name, namespace, f"{ADMISSION_NAME}-service").service()
+            service = WebhookServer(self.workspace, ADMISSION.name, namespace, f"{ADMISSION_NAME}-service").service()
             objects += [service, SECRET("admission-controller-secrets", namespace)]
         return objects
 
@@ -44,8 +48,8 @@ class YuniKorn(System):
     def own_webhooks(self) -> list[str]:
         return list(ADMISSION_WEBHOOKS) if self._has_admission else []
 
-    def settled(self) -> bool:
-        if self._has_admission and ADMISSION.name in self.site.supervisor.processes():
+    def is_ready(self) -> bool:
+        if self._has_admission and ADMISSION.name in self.workspace.supervisor.processes():
             self._redirect_webhooks()
         return True
 
@@ -71,11 +75,34 @@ class YuniKorn(System):
         return Program(ADMISSION.name, [ADMISSION.path()], env, ready_line="the admission controller started")
 
     def _redirect_webhooks(self) -> None:
-        """The program registers its own webhooks, for a Service port of 443 that nothing here forwards."""
+        """Point the webhooks at the program's port. It registers them for a Service port that nothing forwards."""
         for name, kind in ADMISSION_WEBHOOKS.items():
             path = path_of(kind, name=name)
             hooks = [
                 {"name": hook["name"], "clientConfig": {"service": {"port": _ADMISSION_PORT}}}
-                for hook in self.site.api.call("GET", path)["webhooks"]
+                for hook in self.workspace.api.call("GET", path)["webhooks"]
             ]
-            self.site.api.patch(path, {"metadata": {"labels": owner_label(self.release.name)}, "webhooks": hooks})
+            self.workspace.api.patch(path, {"metadata": {"labels": owner_label(self.release.name)}, "webhooks": hooks})
+
+
+def _remove_limits(twin: RunningTwin, plan: Plan) -> None:
+    values = plan.release(PIN.release).values
+    defaults = {key: text for key, text in values["yunikornDefaults"].items() if key != QUEUES_KEY}
+    twin.workspace.api.delete(path_of(CONFIG_MAP, PIN.namespace, DEFAULTS_CONFIG_MAP))
+    twin.start_program(SCHEDULER.name, {**values, "yunikornDefaults": defaults})
+
+
+_NO_LIMITS = Fault.of_system(
+    YUNIKORN, "no-limits", "YuniKorn runs on its default config, which has no limits", _remove_limits
+)
+
+SYSTEM = System(
+    installer=YuniKorn,
+    tools=(SCHEDULER,),
+    optional_tools=(ADMISSION,),
+    version=SCHEDULER.version,
+    runs=lambda _: True,
+    unavailable=lambda: None,
+    not_covered=lambda _: [],
+    faults=(_NO_LIMITS,),
+)

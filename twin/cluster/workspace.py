@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx2
 
+from clouds.kube.endpoint import Credential, Endpoint
 from twin.cluster.api import Api
 from twin.cluster.pki import Authority, KeyPair
 from twin.errors import TwinError, log_tail
@@ -43,9 +44,13 @@ class Program:
     ready_line: str = ""
     """For a program with no port to ask: what it logs once it works."""
     user: tuple[int, int] | None = None
+    daemons: Sequence[str] = ()
+    """The process names of children that leave it and clear their environment, so that only a name finds them."""
 
 
-class Site:
+class Workspace:
+    """Gives the parts of one twin their files, ports and credentials, and runs their programs."""
+
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.supervisor = Supervisor(directory)
@@ -62,10 +67,17 @@ class Site:
 
     @cached_property
     def api(self) -> Api:
-        return Api(self.server, self.authority, self.administrator)
+        pair = self.administrator.certificate.read_text() + self.administrator.key.read_text()
+
+        async def credential() -> Credential:
+            return Credential(certificate=pair)
+
+        return Api(Endpoint(self.server, credential, self.authority.certificate.read_text()))
 
     def close(self) -> None:
-        """Once the twin is stopped: let the tasks that were still at work notice, so that none writes a file later."""
+        """Wait for the tasks that were at work when the twin stopped, so that none writes a file later."""
+        if api := vars(self).get("api"):
+            api.close()  # or they would go on retrying their requests
         deadline = time.monotonic() + _STRAGGLER_SECONDS
         for thread in list(self._threads):
             thread.join(max(0, deadline - time.monotonic()))
@@ -76,13 +88,13 @@ class Site:
         return f"{LOOPBACK}:{self.supervisor.port(name)}"
 
     def home(self, program: str) -> Path:
-        """A private folder for one program's files."""
+        """Return a private folder for one program's files."""
         folder = self.data / program
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
 
     def environment(self, program: str) -> dict[str, str]:
-        """None of the caller's proxies, kubeconfigs or cloud credentials reach a program."""
+        """Return a program's environment, which has none of the caller's proxies, kubeconfigs or cloud credentials."""
         home = str(self.home(program))
         needed = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         return {"PATH": _SEARCH_PATH, "HOME": home, "TMPDIR": home, **needed}
@@ -104,7 +116,7 @@ class Site:
         return encoded(self.authority.certificate.read_bytes())
 
     def kubeconfig_of(self, program: str, user: str) -> Path:
-        """Credentials under the name that the program has in a real cluster, which admission policies see."""
+        """Write a kubeconfig under the name that the program has in a real cluster, which admission policies see."""
         # By impersonation, since a ServiceAccount's name can be too long for a certificate.
         identity = {**as_user(self.administrator), "as": user, "as-groups": [ADMINISTRATORS]}
         return self.write_kubeconfig(self.home(program) / "kubeconfig", identity)
@@ -114,6 +126,8 @@ class Site:
         self.supervisor.stop(program.name)
         log = self.supervisor.log(program.name)
         offset = log.stat().st_size if log.exists() else 0
+        for name in program.daemons:
+            self.supervisor.expect_daemon(name)
         self.supervisor.spawn(
             program.name, program.command, {**self.environment(program.name), **program.env}, program.user
         )
@@ -146,7 +160,7 @@ class Site:
                 raise TwinError(f"{what} was not ready after {START_SECONDS} s.{answer} {tail}")
             time.sleep(_POLL_SECONDS)
 
-    def together(self, tasks: Iterable[Callable[[], object]]) -> None:
+    def in_parallel(self, tasks: Iterable[Callable[[], object]]) -> None:
         """Run tasks side by side. The first failure is raised at once; the others end when the twin is stopped."""
         outcomes: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
@@ -166,20 +180,25 @@ class Site:
                 raise failure
 
     def answers(self, url: str) -> bool:
-        """Whether a health endpoint says yes."""
-        return httpx2.get(url, verify=self._trust, trust_env=False, timeout=5).is_success
+        """Ask a health endpoint, as the administrator. Return True if it says yes, and raise its answer if not."""
+        reply = httpx2.get(url, verify=self._tls, trust_env=False, timeout=5)
+        if not reply.is_success:
+            raise TwinError(f"GET {reply.url.path}: {reply.text}")
+        return True
 
     def listens(self, name: str) -> bool:
         socket.create_connection((LOOPBACK, self.supervisor.port(name)), timeout=5).close()
         return True
 
     @cached_property
-    def _trust(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self.authority.certificate)
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.authority.certificate)
+        context.load_cert_chain(self.administrator.certificate, self.administrator.key)
+        return context
 
 
 def as_user(pair: KeyPair) -> dict[str, str]:
-    """The `user` of a self-contained kubeconfig."""
+    """Return the `user` of a self-contained kubeconfig."""
     return {
         "client-certificate-data": encoded(pair.certificate.read_bytes()),
         "client-key-data": encoded(pair.key.read_bytes()),

@@ -19,7 +19,7 @@ def find(program: str) -> str | None:
 
 
 def local_user() -> str:
-    """Whom the daemons and their jobs run as. Without root, slurmd can become nobody else."""
+    """Return the user whom the daemons and their jobs run as. Without root, slurmd can become nobody else."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -27,7 +27,7 @@ def local_user() -> str:
 
 
 def obstacle() -> str | None:
-    """What to do to make Slurm run here, or None if it can."""
+    """Return what to do to make Slurm run here, or None if it can."""
     if not all(map(find, _PROGRAMS)) or "jwt" not in _plugins("auth"):
         return f"sudo apt-get install --no-install-recommends {PACKAGES}"
     if not local_user():
@@ -41,7 +41,7 @@ def obstacle() -> str | None:
 
 
 def launcher() -> list[str] | None:
-    """What to put before a daemon's command so that it binds loopback, or None if nothing will.
+    """Return what to put before a daemon's command so that it binds loopback, or None if nothing will.
 
     Slurm binds either every address or that of the host name. Where that is not loopback, it gets a name of its own.
     """
@@ -65,12 +65,12 @@ def _host_name_is_loopback() -> bool:
 
 
 def host_address() -> str:
-    """The loopback address that the daemons bind."""
+    """Return the loopback address that the daemons bind."""
     return socket.gethostbyname(socket.gethostname() if _host_name_is_loopback() else "localhost")
 
 
 def rest_plugins() -> list[str]:
-    """slurmrestd's API plugins, less those that need an accounting database and would end it."""
+    """Return slurmrestd's API plugins, less those that need an accounting database and would end it."""
     return [name for name in _plugins("openapi") if "db" not in name]
 
 

@@ -27,7 +27,7 @@ def nodesets(release: Installation) -> dict[str, Mapping[str, Any]]:
 
 
 def workers(release: Installation) -> dict[str, list[str]]:
-    """The Slurm node names of each nodeset, as Slinky gives them."""
+    """Return the Slurm node names of each nodeset, as Slinky gives them."""
     return {
         name: [f"{name}-{ordinal}" for ordinal in range(min(int(nodeset.get("replicas") or 0), MOST_WORKERS))]
         for name, nodeset in nodesets(release).items()
@@ -56,7 +56,7 @@ def partition_lines(release: Installation) -> list[str]:
 
 
 def _entries(release: Installation, key: str) -> dict[str, Mapping[str, Any]]:
-    """As in Helm, null removes an entry."""
+    """Return the entries of a Helm value that is a map of objects. As in Helm, null removes one."""
     entries = {name: entry for name, entry in release.value(key, {}).items() if entry is not None}
     for name, entry in entries.items():
         if not isinstance(entry, Mapping):
