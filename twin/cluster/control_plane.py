@@ -7,6 +7,29 @@ from twin.cluster.workspace import ADMINISTRATORS, Program, Workspace, as_user
 from twin.processes.ports import LOOPBACK
 from twin.tools.conda import ETCD, KUBERNETES
 
+_FEATURES_OFF = (
+    # etcd 3.4 cannot serve streaming lists, and KWOK would ask for them for ever.
+    "WatchList",
+    # These take processor time, and change no answer of one server on loopback.
+    "APIResponseCompression",
+    "APIServerIdentity",
+    "DetectCacheInconsistency",
+    "SizeBasedListCostEstimate",
+)
+_CONTROLLERS_OFF = (
+    # Endpoints may not be loopback addresses, which those of executed pods are.
+    "endpoints",
+    "endpointslice",
+    "endpointslice-mirroring",
+    # These serve kubelets, disks and a metrics server, none of which a twin has.
+    "certificatesigningrequest-approving",
+    "certificatesigningrequest-cleaner",
+    "horizontal-pod-autoscaler",
+    "persistentvolume-attach-detach",
+    "persistentvolume-expander",
+    "ttl",
+)
+
 
 def create_credentials(workspace: Workspace, name: str) -> None:
     workspace.authority.create()
@@ -42,10 +65,11 @@ def etcd(workspace: Workspace) -> Program:
         *mutual_tls,
         "--logger=zap",
         "--unsafe-no-fsync",
-        # As kubeadm sets it. Each notice goes to every watch of the API server, which is most of an idle twin's work.
-        "--experimental-watch-progress-notify-interval=5s",
+        # Each notice goes to every watch of the API server, which would be most of an idle twin's work.
+        "--experimental-watch-progress-notify-interval=1m",
     ]
-    return Program("etcd", command, ready_line="serving client traffic")
+    # With more threads, it spends its time in waking them.
+    return Program("etcd", command, {"GOMAXPROCS": "1"}, ready_line="serving client traffic")
 
 
 def api_server(workspace: Workspace) -> Program:
@@ -74,8 +98,9 @@ def api_server(workspace: Workspace) -> Program:
         # As on EKS and GKE, a pod that asks for an accelerator tolerates its taint.
         "--enable-admission-plugins=ExtendedResourceToleration",
         "--shutdown-watch-termination-grace-period=2s",
-        # etcd 3.4 cannot serve streaming lists, and KWOK would ask for them for ever.
-        "--feature-gates=WatchList=false",
+        # It only shares out a busy server between clients, and the controllers here are exempt from it.
+        "--enable-priority-and-fairness=false",
+        "--feature-gates=" + ",".join(f"{gate}=false" for gate in _FEATURES_OFF),
     ]
     return Program(name, command, ready=lambda: workspace.answers(f"{workspace.server}/readyz"))
 
@@ -95,8 +120,7 @@ def controller_manager(workspace: Workspace) -> Program:
         f"--flex-volume-plugin-dir={workspace.home(name) / 'plugins'}",
         # Simulated nodes send no heartbeats: those of a thousand would keep a core busy.
         "--node-monitor-grace-period=8760h",
-        # Endpoints may not be loopback addresses, which those of executed pods are.
-        "--controllers=*,-endpoints-controller,-endpointslice-controller,-endpointslice-mirroring-controller",
+        "--controllers=*," + ",".join(f"-{controller}-controller" for controller in _CONTROLLERS_OFF),
     ]
     return Program(name, command, ready_line='"Caches are synced" controller="garbage collector"')
 

@@ -27,7 +27,8 @@ from twin.processes.supervisor import Supervisor
 ADMINISTRATORS = "system:masters"
 START_SECONDS = 180  # reached only by a program that hangs: one that exits is noticed at once
 
-_POLL_SECONDS = 0.1
+# A poll's pause is a tenth of the wait so far, within these bounds. A slow start is then not slowed further by polls.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
 _STRAGGLER_SECONDS = 10
 _INHERITED = ("LD_LIBRARY_PATH", "PYTHONPATH", "GOGC")
 _SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -141,7 +142,7 @@ class Workspace:
 
     def wait(self, what: str, ready: Callable[[], object], programs: Sequence[str] = ("kube-apiserver",)) -> None:
         """Poll until `ready` is true and does not raise. Gives up as soon as one of `programs` has exited."""
-        deadline = time.monotonic() + START_SECONDS
+        started = time.monotonic()
         while True:
             answer = ""
             try:
@@ -155,10 +156,11 @@ class Workspace:
             for program in programs:
                 if program not in running:
                     raise TwinError(f"{program} exited. {log_tail(self.supervisor.log(program))}")
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - started
+            if waited > START_SECONDS:
                 tail = log_tail(self.supervisor.log(programs[0]))
                 raise TwinError(f"{what} was not ready after {START_SECONDS} s.{answer} {tail}")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(min(max(waited / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
     def in_parallel(self, tasks: Iterable[Callable[[], object]]) -> None:
         """Run tasks side by side. The first failure is raised at once; the others end when the twin is stopped."""

@@ -27,9 +27,9 @@ def reserve_address() -> tuple[str, socket.socket]:
 
 
 def _is_free(port: int) -> bool:
-    with socket.socket() as probe:
+    with socket.socket() as attempt:
         try:
-            probe.bind((LOOPBACK, port))
+            attempt.bind((LOOPBACK, port))
         except OSError:
             return False
     return True
