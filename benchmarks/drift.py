@@ -98,9 +98,17 @@ def helm_and_kubectl(twin: Twin, releases: list[Release]) -> None:
     """kubectl exits 1 here, since it would drop the marks that Helm puts on its objects."""
     for release in releases:
         where = ("--kubeconfig", str(twin.kubeconfig), "--namespace", release.namespace)
-        options: dict[str, Any] = {"capture_output": True, "env": twin.site.environment("helm")}
+        options: dict[str, Any] = {"capture_output": True, "env": twin.workspace.environment("helm")}
         manifest = subprocess.run([tools.helm(), "get", "manifest", release.name, *where], check=True, **options).stdout
-        diff = ("diff", "--server-side", "--force-conflicts", "-f", "-", "--cache-dir", str(twin.site.home("kubectl")))
+        diff = (
+            "diff",
+            "--server-side",
+            "--force-conflicts",
+            "-f",
+            "-",
+            "--cache-dir",
+            str(twin.workspace.home("kubectl")),
+        )
         result = subprocess.run([tools.kubectl(), *diff, *where], input=manifest, **options)
         if result.returncode > 1:
             sys.exit(result.stderr.decode())

@@ -16,11 +16,11 @@ from pathlib import Path
 from benchmarks import completion_only
 from benchmarks.measuring import heading, median, passing, resident_mb, row, run_muster
 from charts import probe_pods
+from clouds.kube.client import path_of
 from fleet.shared import kinds
 from tests.support.faults import FAULTS, SCHEDULERS
 from tests.support.stage import CONTEXT, Stage, findings, leftovers, staged
 from tests.support.twins import eventually, in_network_namespace, write_config
-from twin.cluster.api import path_of
 
 RUNS = 5
 REPEATS = 100
@@ -143,7 +143,7 @@ def fleet(stage: Stage) -> None:
 
 def scale(stage: Stage) -> None:
     """Last, since it leaves the twin crowded."""
-    usual, api = _usual_seconds(*_validate(stage)), stage.twin.site.api
+    usual, api = _usual_seconds(*_validate(stage)), stage.twin.workspace.api
     capacity = {"cpu": "16", "memory": "64Gi", "pods": "110"}
     pod = {**probe_pods.probe_pod_spec(stage.cluster, ["sleep", "86400"]), "nodeSelector": {}}
     nodes = (

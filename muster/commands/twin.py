@@ -124,7 +124,7 @@ def _show(twins: Sequence["Twin"], as_json: bool) -> None:
         say("  programs: " + ", ".join(f"{name} ({pid})" for name, pid in twin.processes().items()))
         if stopped := twin.stopped_programs():
             say(f"  stopped: {', '.join(stopped)}. Start them again with: muster twin up")
-        say(f"  logs: {twin.site.supervisor.logs}")
+        say(f"  logs: {twin.workspace.supervisor.logs}")
 
 
 def _document(twin: "Twin") -> dict[str, object]:

@@ -39,7 +39,7 @@ def checks(clusters: Sequence[Cluster] | None) -> Iterator[Check]:
     else:
         yield Check.of("rehearse.programs", passed(f"all are in {cache_directory()}, and whole"))
 
-    for system in (system for system in systems if not SYSTEMS[system].builds):
+    for system in (system for system in systems if not SYSTEMS[system].tools):
         if how := SYSTEMS[system].unavailable():
             cause = f"{system} cannot run on this machine"
             outcome = failed(cause, how) if clusters else skipped(f"{cause}, which matters if a config has it on", how)

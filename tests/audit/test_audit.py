@@ -98,7 +98,7 @@ def test_an_audit_passes_where_muster_is_deployed(stage, tmp_path):
 
 @contextmanager
 def without_muster(stage):
-    home = stage.twin.site.environment("helm")
+    home = stage.twin.workspace.environment("helm")
     for release in (own.QUEUES_RELEASE, own.BASE_RELEASE):
         where = ["--namespace", own.NAMESPACE, "--kubeconfig", stage.twin.kubeconfig]
         subprocess.run([tools.helm(), "uninstall", release, *where], env=home, check=True)

@@ -109,7 +109,7 @@ def test_a_cache_that_has_no_room_or_cannot_be_written_fails(machine, tmp_path, 
 
 
 def test_a_missing_slurm_fails_only_if_the_config_has_it_on(machine, monkeypatch):
-    monkeypatch.setattr("twin.systems.slurm_host.find", lambda _: None)
+    monkeypatch.setattr("twin.systems.slurm.host.find", lambda _: None)
     needed = by_id(rehearsing.checks([cluster_of(GCP)]))["rehearse.slurm"]
     assert needed.verdict == "failed" and "apt-get install" in needed.fix
     assert by_id(rehearsing.checks(None))["rehearse.slurm"].verdict == "skipped"

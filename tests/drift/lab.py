@@ -32,7 +32,9 @@ NOTHING_ON = {
 def helm(twin, *arguments, major=4, stdin="", succeeds=True):
     program = HELM_3.path() if major == 3 else tools.helm()
     command = [program, *map(str, arguments), "--kubeconfig", twin.kubeconfig, "--burst-limit", "1000", "--qps", "500"]
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, env=twin.site.environment("helm"))
+    result = subprocess.run(
+        command, input=stdin, capture_output=True, text=True, env=twin.workspace.environment("helm")
+    )
     assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
     return result
 

@@ -81,7 +81,7 @@ def kubectl_diff(twin, manifests, folder):
     keep = folder / "keep"
     keep.write_text(f'#!/bin/sh\ncp -r "$1" {folder}/live; cp -r "$2" {folder}/merged\n')
     keep.chmod(0o755)
-    command = [tools.kubectl(), "--kubeconfig", twin.kubeconfig, "--cache-dir", twin.site.home("kubectl")]
+    command = [tools.kubectl(), "--kubeconfig", twin.kubeconfig, "--cache-dir", twin.workspace.home("kubectl")]
     subprocess.run(
         [*command, "diff", "--server-side", "--force-conflicts", "--field-manager=helm", "-f", "-"],
         input=json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}),

@@ -6,13 +6,13 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
+from clouds.kube.client import path_of
 from fleet.shared.kinds import NODE
 from tests.kubelet import cgroups
 from twin.cluster import kubelets
-from twin.cluster.api import path_of
 from twin.cluster.nodes import planned_nodes
+from twin.cluster.workspace import Program, as_user
 from twin.files import write_private
-from twin.site import Program, as_user
 from twin.tools.conda import KUBERNETES, CondaTool
 
 KUBELET = CondaTool("kubelet", KUBERNETES.version, "kubernetes-node", ("kubelet",))
@@ -52,7 +52,7 @@ def add_address(address):
 class RealNodes:
     def __init__(self, twin, images, pause_image, records, cgroup_prefix):
         self._twin = twin
-        self._site = twin.site
+        self._workspace = twin.workspace
         self._images = images
         self._pause_image = pause_image
         self._records = records
@@ -62,24 +62,24 @@ class RealNodes:
         """From here on, nothing but a kubelet writes a pod's status."""
         self._twin.stop_program(kubelets.KWOK.name)
         self._twin.stop_program(kubelets.EXECUTOR)
-        self._site.together(partial(self._start, node, index) for index, node in enumerate(planned_nodes(cluster)))
+        self._workspace.together(partial(self._start, node, index) for index, node in enumerate(planned_nodes(cluster)))
 
     def _start(self, planned, index):
         name = planned["metadata"]["name"]
-        path, api = path_of(NODE, name=name), self._site.api
+        path, api = path_of(NODE, name=name), self._workspace.api
         command = [
             *("sh", "-ec", _JOIN_CGROUPS, "sh", *cgroups.create(f"{self._cgroup_prefix}-{index}"), "--"),
             *("unshare", "--mount", "--cgroup", _HERE / "node.sh", self._containerd_config(name, index), self._images),
             *self._kubelet(name),
         ]
         env = {"CONTAINER_RECORDS": str(self._records)}
-        self._site.run(Program(name, command, env, lambda: _is_served(api.get(path), planned)))
+        self._workspace.run(Program(name, command, env, lambda: _is_served(api.get(path), planned)))
         # In place of a device plugin.
         chips = {resource: count for resource, count in planned["status"]["capacity"].items() if "/" in resource}
         api.patch(f"{path}/status", {"status": {"capacity": chips, "allocatable": chips}})
 
     def _containerd_config(self, name, index):
-        home = self._site.home(name)
+        home = self._workspace.home(name)
         addresses = {"type": "host-local", "subnet": f"10.244.{index}.0/24", "routes": [{"dst": "0.0.0.0/0"}]}
         network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
         networks = write_private(home / "networks/pods.conflist", json.dumps(network)).parent
@@ -93,8 +93,8 @@ class RealNodes:
         return write_private(home / "containerd.toml", _CONTAINERD.format(**quoted))
 
     def _kubelet(self, name):
-        home = self._site.home(name)
-        identity = self._site.authority.issue(home / "tls", f"system:node:{name}", ["system:nodes"])
+        home = self._workspace.home(name)
+        identity = self._workspace.authority.issue(home / "tls", f"system:node:{name}", ["system:nodes"])
         config = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
@@ -114,7 +114,7 @@ class RealNodes:
         return [
             KUBELET.path(),
             f"--config={write_private(home / 'kubelet.json', json.dumps(config))}",
-            f"--kubeconfig={self._site.write_kubeconfig(home / 'kubeconfig', as_user(identity))}",
+            f"--kubeconfig={self._workspace.write_kubeconfig(home / 'kubeconfig', as_user(identity))}",
             f"--hostname-override={name}",
             f"--node-ip={ADDRESS}",
         ]

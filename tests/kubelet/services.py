@@ -9,14 +9,14 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from charts import slurm
+from clouds.kube.client import path_of
 from fleet.shared.kinds import SECRET, SERVICE
 from tests.kubelet.nodes import ADDRESS, add_address
-from twin.cluster.api import path_of
+from twin.cluster.workspace import Program
 from twin.files import write_private
 from twin.processes import children
 from twin.processes.ports import LOOPBACK
-from twin.site import Program
-from twin.systems import slurm_tokens
+from twin.systems.slurm.daemons import ISSUER_MODULE
 from twin.tools.conda import KUBERNETES, CondaTool
 
 COREDNS = CondaTool("coredns", "1.8.4", "coredns", ("coredns",))
@@ -33,31 +33,33 @@ _COREFILE = """
 """
 
 
-def start_dns(site):
+def start_dns(workspace):
     """CoreDNS, and the controller that tells it where pods are, which a twin leaves off."""
     name = "endpointslice-controller"
     command = [
         KUBERNETES.path("kube-controller-manager"),
-        f"--kubeconfig={site.kubeconfig_of(name, name)}",
+        f"--kubeconfig={workspace.kubeconfig_of(name, name)}",
         f"--controllers={name}",
         "--secure-port=0",
         "--leader-elect=false",
         "--feature-gates=WatchListClient=false",
     ]
-    site.run(Program(name, command, ready_line="Caches are synced"))
-    kubeconfig = json.dumps(str(site.kubeconfig_of("coredns", "coredns")), ensure_ascii=False)
-    file = write_private(site.home("coredns") / "Corefile", _COREFILE.format(address=ADDRESS, kubeconfig=kubeconfig))
-    site.run(Program("coredns", [COREDNS.path(), "-conf", file], ready_line="CoreDNS-"))
+    workspace.run(Program(name, command, ready_line="Caches are synced"))
+    kubeconfig = json.dumps(str(workspace.kubeconfig_of("coredns", "coredns")), ensure_ascii=False)
+    file = write_private(
+        workspace.home("coredns") / "Corefile", _COREFILE.format(address=ADDRESS, kubeconfig=kubeconfig)
+    )
+    workspace.run(Program("coredns", [COREDNS.path(), "-conf", file], ready_line="CoreDNS-"))
 
 
-def route_to_slurm(site):
+def route_to_slurm(workspace):
     """In place of kube-proxy, which sends nothing to loopback: pass the Service's connections on to slurmrestd."""
     name, _, namespace = slurm.REST_HOST.partition(".")
-    address = site.api.get(path_of(SERVICE, namespace, name))["spec"]["clusterIP"]
+    address = workspace.api.get(path_of(SERVICE, namespace, name))["spec"]["clusterIP"]
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
-            with socket.create_connection((LOOPBACK, site.supervisor.port("slurmrestd"))) as upstream:
+            with socket.create_connection((LOOPBACK, workspace.supervisor.port("slurmrestd"))) as upstream:
                 threading.Thread(target=_pump, args=(self.request, upstream), daemon=True).start()
                 _pump(upstream, self.request)
 
@@ -67,14 +69,14 @@ def route_to_slurm(site):
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
-def admit_slurm_user(site):
+def admit_slurm_user(workspace):
     """A twin runs Slurm's jobs as whoever started it. An unedited pod names the planned user, which Debian has too."""
-    (site.supervisor.scratch() / "slurm").chmod(0o711)
+    (workspace.supervisor.scratch() / "slurm").chmod(0o711)
     path = path_of(SECRET, slurm.PROBE_NAMESPACE, slurm.TOKEN_SECRET)
-    site.supervisor.stop("slurm-tokens")
-    site.api.delete(path)
-    command = [*children.python_module(slurm_tokens.__name__), site.directory, slurm.USER]
-    site.run(Program("slurm-tokens", command, ready=lambda: site.api.get(path)))
+    workspace.supervisor.stop("slurm-tokens")
+    workspace.api.delete(path)
+    command = [*children.python_module(ISSUER_MODULE), workspace.directory, slurm.USER]
+    workspace.run(Program("slurm-tokens", command, ready=lambda: workspace.api.get(path)))
 
 
 def start_empty_registry():

@@ -48,20 +48,24 @@ def main(folder, cgroup_prefix):
 
 
 def _make_nodes_real(stage, pause_image, records, cgroup_prefix):
-    site = stage.twin.site
-    images = image.write_archive(site.home("images"), probe_pods.probe_image(stage.cluster), pause_image)
+    workspace = stage.twin.workspace
+    images = image.write_archive(workspace.home("images"), probe_pods.probe_image(stage.cluster), pause_image)
     records.mkdir()
     real_nodes = nodes.RealNodes(stage.twin, images, pause_image, records, cgroup_prefix)
     nodes.add_address(nodes.ADDRESS)
     beside = (services.start_dns, services.route_to_slurm, services.admit_slurm_user)
-    site.together([partial(real_nodes.take_over, stage.cluster), *(partial(step, site) for step in beside)])
+    workspace.in_parallel(
+        [partial(real_nodes.take_over, stage.cluster), *(partial(step, workspace) for step in beside)]
+    )
 
 
 def _run_unconfined_pod(twin, python_image):
     """A control: the same image, without a security context."""
     container = {"name": "main", "image": python_image, "command": ["python3", "-c", "open('/written', 'w')"]}
-    pod = twin.site.api.create(POD("unconfined", "default", spec={"containers": [container], "restartPolicy": "Never"}))
-    eventually(lambda: twin.site.api.get(location(pod))["status"]["phase"] == "Succeeded")
+    pod = twin.workspace.api.create(
+        POD("unconfined", "default", spec={"containers": [container], "restartPolicy": "Never"})
+    )
+    eventually(lambda: twin.workspace.api.get(location(pod))["status"]["phase"] == "Succeeded")
 
 
 def _plain_job_in(probe_image, stage):

@@ -52,13 +52,15 @@ def rolling_out(twin, values):
 
     def follow(running):
         while not stop.wait(0.3):
-            for service in twin.site.api.call("GET", f"{namespace}/services", labelSelector="rollout")["items"]:
+            for service in twin.workspace.api.call("GET", f"{namespace}/services", labelSelector="rollout")["items"]:
                 if not service["status"]["loadBalancer"]:
-                    deployed = json.loads(twin.site.api.get(f"{namespace}/configmaps/kueue-stand-in")["data"]["values"])
+                    deployed = json.loads(
+                        twin.workspace.api.get(f"{namespace}/configmaps/kueue-stand-in")["data"]["values"]
+                    )
                     if deployed != running:
                         twin.start_program("kueue", running := deployed)
                     ready = {"status": {"loadBalancer": {"ingress": [{"hostname": "kueue.example.com"}]}}}
-                    twin.site.api.patch(f"{namespace}/services/{service['metadata']['name']}/status", ready)
+                    twin.workspace.api.patch(f"{namespace}/services/{service['metadata']['name']}/status", ready)
 
     with ThreadPoolExecutor(1) as thread:
         following = thread.submit(follow, values)

@@ -13,14 +13,15 @@ from charts import probe_pods, slurm, volcano
 from charts.kueue import api as kueue
 from charts.own.policies import policy_name
 from charts.trainer.runtimes import CLUSTER_RUNTIME, TORCH_RUNTIME, TRAIN_JOB
+from clouds.kube.client import path_of
 from fleet import names
 from fleet.shared import kinds
 from fleet.shared.merge import merged
 from tests.support.twins import eventually, start_yunikorn_admission
-from twin.cluster.api import ApiError, path_of
+from twin.cluster.api import ApiError
+from twin.cluster.workspace import encoded
 from twin.faults import FAULTS as SHIPPED
-from twin.site import encoded
-from twin.systems.slurm_tokens import sign
+from twin.systems.slurm.tokens import sign
 
 MERGE = "application/merge-patch+json"
 COMMAND = kinds.Kind("bus.volcano.sh/v1alpha1", "Command", "commands")
@@ -96,7 +97,7 @@ def shipped(stage, name, program):
 @contextmanager
 def edited(stage, kind, name, change, namespace=None, subresource=""):
     """`change` edits the object in place."""
-    api, path = stage.twin.site.api, path_of(kind, namespace, name)
+    api, path = stage.twin.workspace.api, path_of(kind, namespace, name)
     before = api.call("GET", path)
 
     def write(wanted):
@@ -117,7 +118,7 @@ def edited(stage, kind, name, change, namespace=None, subresource=""):
 
 @contextmanager
 def deleted(stage, kind, name, namespace=None):
-    api, path = stage.twin.site.api, path_of(kind, namespace, name)
+    api, path = stage.twin.workspace.api, path_of(kind, namespace, name)
     before = api.call("GET", path)
     api.delete(path)
     eventually(lambda: api.get(path) is None)
@@ -132,7 +133,7 @@ def deleted(stage, kind, name, namespace=None):
 
 @contextmanager
 def added(stage, kind, manifest):
-    api, metadata = stage.twin.site.api, manifest["metadata"]
+    api, metadata = stage.twin.workspace.api, manifest["metadata"]
     path = path_of(kind, metadata.get("namespace"), metadata["name"])
     created = api.call("POST", path_of(kind, metadata.get("namespace")), manifest)
     try:
@@ -162,12 +163,12 @@ def pod_mode(stage, mode):
 def nodes(stage, selector):
     return [
         node["metadata"]["name"]
-        for node in stage.twin.site.api.call("GET", path_of(kinds.NODE), labelSelector=selector)["items"]
+        for node in stage.twin.workspace.api.call("GET", path_of(kinds.NODE), labelSelector=selector)["items"]
     ]
 
 
 def probe_namespaces(stage):
-    labelled = stage.twin.site.api.call("GET", path_of(kinds.NAMESPACE), labelSelector=probe_pods.NAMESPACE_LABEL)[
+    labelled = stage.twin.workspace.api.call("GET", path_of(kinds.NAMESPACE), labelSelector=probe_pods.NAMESPACE_LABEL)[
         "items"
     ]
     return [*(item["metadata"]["name"] for item in labelled), slurm.PROBE_NAMESPACE]
@@ -292,7 +293,7 @@ def _(stage):
 
 @fault(13, "a Volcano team's Queue closed", "volcano.team-vision", "Queue vision is Closed")
 def _(stage):
-    api, path = stage.twin.site.api, path_of(volcano.QUEUE, name="vision")
+    api, path = stage.twin.workspace.api, path_of(volcano.QUEUE, name="vision")
 
     def command(action, state):
         target = {
@@ -362,13 +363,15 @@ def _(stage):
 
 @fault(20, "the only Slurm worker drained", "slurm.job-runs", "muster-probe-0", "bad disk")
 def _(stage):
-    stage.twin.slurm(
+    stage.twin.installer("slurm").client(
         "scontrol", "update", "NodeName=muster-probe-0", "State=DRAIN", "Reason=bad disk"
     ).check_returncode()
     try:
         yield {}
     finally:
-        stage.twin.slurm("scontrol", "update", "NodeName=muster-probe-0", "State=RESUME").check_returncode()
+        stage.twin.installer("slurm").client(
+            "scontrol", "update", "NodeName=muster-probe-0", "State=RESUME"
+        ).check_returncode()
 
 
 @fault(21, "Slurm token signed with another key", "slurm.job-runs", "authentication")
@@ -451,7 +454,7 @@ def _(stage):
     ]
     with together(*(added(stage, kinds.RESOURCE_QUOTA, quota) for quota in quotas)):
         listed = path_of(kinds.RESOURCE_QUOTA)
-        eventually(lambda: all(item["status"] for item in stage.twin.site.api.call("GET", listed)["items"]))
+        eventually(lambda: all(item["status"] for item in stage.twin.workspace.api.call("GET", listed)["items"]))
         yield {}
 
 
@@ -503,7 +506,7 @@ def _(stage):
 
 @fault(33, "the team policy deleted", "cluster.team-policy", "unqueued accelerator work is let in", "research")
 def _(stage):
-    api = stage.twin.site.api
+    api = stage.twin.workspace.api
     pod = probe_pods.probe_pod_spec(stage.cluster, ["true"], requests={names.GPU_RESOURCE: "1"})
     with deleted(stage, kinds.POLICY, policy_name("kueue")):
         # The API server reloads its policies once a second.

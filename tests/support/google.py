@@ -111,7 +111,7 @@ class Google:
                     "nodepoolConditions": [condition],
                 }
             for index in range(1 if trouble == "half-made" else pool.initial_node_count):
-                self.stage.twin.site.api.create(_node(pool, index, lacks=trouble == "short"))
+                self.stage.twin.workspace.api.create(_node(pool, index, lacks=trouble == "short"))
             return None
 
         operation = self._begin(pool.name, finish)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from charts import jobset, probe_pods
 from charts.plan import build_plan
-from clouds.kube.client import Kube
+from clouds.kube.client import Kube, path_of
 from clouds.kube.kubeconfig import endpoint_of
 from fleet import names
 from fleet.resolver.resolve import resolve
@@ -13,7 +13,6 @@ from fleet.shared import kinds
 from fleet.shared.merge import merged
 from tests.support.twins import eventually, only
 from twin.cluster import nodes
-from twin.cluster.api import path_of
 from validation.engine.state import Run
 from validation.options import Listener, Options
 from validation.run import probe
@@ -61,7 +60,7 @@ def cluster_with(stage, pool, settings=None, **validation):
 
 
 def listed(stage, kind, namespace=None, labels=""):
-    return stage.twin.site.api.call("GET", path_of(kind, namespace), labelSelector=labels)["items"]
+    return stage.twin.workspace.api.call("GET", path_of(kind, namespace), labelSelector=labels)["items"]
 
 
 def probe_pods_of(stage):
@@ -74,12 +73,12 @@ def add_hosts(stage, pool, change=lambda node: None):
     for node in nodes.planned_nodes(replace(stage.cluster, pools=(pool,))):
         if node["metadata"]["name"] not in present:
             change(node)
-            stage.twin.site.api.create(node)
+            stage.twin.workspace.api.create(node)
 
 
 def remove_hosts(stage, label, value):
     for node in listed(stage, kinds.NODE, labels=f"{label}={value}"):
-        stage.twin.site.api.delete(path_of(kinds.NODE, name=node["metadata"]["name"]))
+        stage.twin.workspace.api.delete(path_of(kinds.NODE, name=node["metadata"]["name"]))
 
 
 @contextmanager
@@ -91,7 +90,7 @@ def scaled_to_zero(stage, name, node_pool=None):
         yield next(pool for pool in stage.cluster.pools if pool.name == name)
     finally:
         remove_hosts(stage, *where)
-        nodes.sync(stage.twin.site.api, stage.cluster)
+        nodes.sync(stage.twin.workspace.api, stage.cluster)
 
 
 def plain_pod(name, limits, labels=None, **spec):
@@ -120,7 +119,7 @@ def training_jobset(name, *, slices=1, hosts=2, exclusive=True, **pod):
 @contextmanager
 def training(stage, manifest, *, ready):
     """Gives a function that lists its pods, once this many of its replicas are Ready."""
-    api, name = stage.twin.site.api, manifest["metadata"]["name"]
+    api, name = stage.twin.workspace.api, manifest["metadata"]["name"]
     path = path_of(jobset.JOBSET, TRAINING, name)
 
     def pods():

@@ -65,7 +65,14 @@ def start_twin(folder, context=EVERYTHING, cluster=None):
 
 def kubectl(twin, *arguments, stdin=None, check=True):
     """Run kubectl as the twin's administrator. `stdin` is text, or an object to send as JSON."""
-    command = [tools.kubectl(), "--kubeconfig", twin.kubeconfig, "--cache-dir", twin.site.home("kubectl"), *arguments]
+    command = [
+        tools.kubectl(),
+        "--kubeconfig",
+        twin.kubeconfig,
+        "--cache-dir",
+        twin.workspace.home("kubectl"),
+        *arguments,
+    ]
     text = stdin if stdin is None or isinstance(stdin, str) else json.dumps(stdin)
     result = subprocess.run(command, input=text or "", capture_output=True, text=True, timeout=180)
     assert not check or result.returncode == 0, f"kubectl {' '.join(arguments)}: {result.stderr}"
@@ -118,7 +125,7 @@ def in_own_network(request):
 
 def in_network_namespace(command):
     """The command that runs this one with only loopback. Nothing can be fetched there, so the programs are got now."""
-    builds = [build for system in SYSTEMS.values() for build in system.builds]
+    builds = [build for system in SYSTEMS.values() for build in system.tools]
     tools.ensure_all([*tools_for([]), *builds, ADMISSION, KUBECTL], print)
     rights = [] if os.getuid() == 0 else ["--user", "--map-current-user", "--keep-caps"]
     # With no address but 127.0.0.1, Slurm's resolver takes the machine for one without IPv4.

@@ -40,7 +40,7 @@ def as_kubelet(stage, cluster, check_ids, run_pods):
         checks = threads.submit(asyncio.run, run_alone(stage, cluster, *check_ids))
         eventually(lambda: bound() or checks.done())
         assert not checks.done(), checks.result()
-        api, pods = stage.twin.site.api, bound()
+        api, pods = stage.twin.workspace.api, bound()
         environments = [Inputs(api, pod, "127.0.0.1", stage.twin.directory).environment() for pod in pods]
         for pod, message in zip(pods, run_pods(pods, environments), strict=True):
             status.report(api, pod, status.pod_status(pod, "Succeeded", status.terminated(0, message, status.now())))

@@ -9,6 +9,7 @@ import pytest
 
 from charts import jobset, probe_pods
 from charts.own.validator import POD_TEMPLATE, PROVISIONING_REQUEST
+from clouds.kube.client import path_of
 from fleet import names
 from fleet.shared import kinds
 from tests.support.faults import MERGE, added, edited, shipped, stopped, together
@@ -29,7 +30,6 @@ from tests.support.tpus import (
     training_jobset,
 )
 from tests.support.twins import eventually
-from twin.cluster.api import path_of
 from validation.engine.inventory import RUN_LABEL
 from validation.options import Listener
 from validation.probes.leftovers import LOCK_PREFIX
@@ -82,7 +82,7 @@ def test_every_shape_gets_its_own_jobset_and_the_report_says_that_no_chip_comput
 
 
 def test_a_node_pool_of_several_single_hosts_is_several_slices(tpus):
-    first = tpus.twin.site.api.get(path_of(kinds.NODE, name="muster-v6e-one-0-0"))
+    first = tpus.twin.workspace.api.get(path_of(kinds.NODE, name="muster-v6e-one-0-0"))
     second = kinds.NODE("second", labels=first["metadata"]["labels"], spec=first["spec"], status=first["status"])
     with added(tpus, kinds.NODE, second):
         check = ready(tpus, "v6e-one")
@@ -149,7 +149,7 @@ def test_training_whose_slice_is_split_fails_also_across_two_pools_of_the_config
 def test_training_whose_ready_count_is_stale_fails(tpus, impatient):
     with training(tpus, training_jobset("llm", slices=2), ready=2) as pods, stopped(tpus, "jobset"):
         unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-        tpus.twin.site.api.patch(path_of(kinds.POD, TRAINING, pods()[0]["metadata"]["name"]) + "/status", unready)
+        tpus.twin.workspace.api.patch(path_of(kinds.POD, TRAINING, pods()[0]["metadata"]["name"]) + "/status", unready)
         # With its webhook down too, JobSet's own check would be blamed first.
         check = asyncio.run(run_alone(tpus, cluster_with(tpus, "v6e"), "tpu.hosts-v6e", "tpu.ready-v6e"))[
             "tpu.ready-v6e"
@@ -199,7 +199,7 @@ def test_a_probe_that_waits_for_one_slice_gives_the_other_to_training_that_comes
 @contextmanager
 def without_a_place(stage):
     """One slice sleeps, and the other has no memory left. Gives the pool and the check, once its pod is refused."""
-    memory = stage.twin.site.api.get(path_of(kinds.NODE, name="muster-v6e-0-0"))["status"]["allocatable"]["memory"]
+    memory = stage.twin.workspace.api.get(path_of(kinds.NODE, name="muster-v6e-0-0"))["status"]["allocatable"]["memory"]
     hogs = (plain_pod(f"hog-{host}", {"memory": memory}, nodeName=f"muster-v6e-0-{host}") for host in range(2))
     with (
         together(*(added(stage, kinds.POD, hog) for hog in hogs)),
@@ -251,7 +251,7 @@ def test_flex_start_capacity_is_shown_as_waiting_and_has_its_own_limit(tpus, imp
 
 
 def test_queued_capacity_is_requested_and_shown_as_waiting(tpus):
-    api, kind = tpus.twin.site.api, PROVISIONING_REQUEST
+    api, kind = tpus.twin.workspace.api, PROVISIONING_REQUEST
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definition = kinds.CRD(
         f"{kind.plural}.{kind.group}",
@@ -303,7 +303,7 @@ def test_a_run_waits_for_the_last_ones_pods_to_leave(tpus, marks):
     with added(tpus, kinds.POD, leaving), running(tpus) as (check, notes):
         eventually(lambda: "an earlier probe's pods to leave" in notes or check.done())
         assert not probe_pods_of(tpus) and not check.done()
-        tpus.twin.site.api.delete(path_of(kinds.POD, TRAINING, "leaving"))
+        tpus.twin.workspace.api.delete(path_of(kinds.POD, TRAINING, "leaving"))
     assert (check.result().verdict, len(hosts_of(check.result()))) == ("passed", 4)
 
 
@@ -317,7 +317,7 @@ def test_a_host_that_breaks_while_a_run_waits_for_its_turn_is_seen(tpus):
         check = threads.submit(ready, tpus, listener=listener)
         eventually(lambda: "tpu.hosts-v6e" in finished)
         with edited(tpus, kinds.NODE, "muster-v6e-1-1", relabel):
-            tpus.twin.site.api.delete(path_of(kinds.LEASE, probe_pods.TPU_NAMESPACE, f"{LOCK_PREFIX}v6e"))
+            tpus.twin.workspace.api.delete(path_of(kinds.LEASE, probe_pods.TPU_NAMESPACE, f"{LOCK_PREFIX}v6e"))
             assert check.result().verdict == "failed" and "ct6e-standard-8t" in check.result().cause
 
 

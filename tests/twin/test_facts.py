@@ -9,9 +9,9 @@ from tests.support.twins import EVERYTHING, only, plan_of
 from twin.errors import TwinError
 from twin.facts import with_facts
 from twin.needs import tools_for
-from twin.systems import slurm_host, slurm_layout
 from twin.systems.base import Installation
 from twin.systems.catalog import SYSTEMS, installations
+from twin.systems.slurm import host, layout
 from twin.tools.conda import KUBERNETES
 
 
@@ -19,7 +19,7 @@ def test_the_programs_are_the_versions_that_the_charts_pin(plan):
     assert KUBERNETES.version.startswith(plan.cluster.kubernetes_version + ".")
     assert {release.system for release in installations(plan)} == set(SYSTEMS)
     for release in installations(plan):
-        assert {build.version for build in SYSTEMS[release.system].builds} <= {plan.release(release.name).version}
+        assert {build.version for build in SYSTEMS[release.system].tools} <= {plan.release(release.name).version}
 
 
 def test_only_what_the_plan_needs_is_built(tmp_path):
@@ -45,12 +45,12 @@ def test_versions_that_the_twin_does_not_run_are_named(tmp_path):
 
 def test_a_machine_without_slurm_is_given_the_install_command(tmp_path, monkeypatch):
     assert plan_of(tmp_path, EVERYTHING).record.twin.unavailable == {}
-    monkeypatch.setattr(slurm_host, "find", lambda _: None)
+    monkeypatch.setattr(host, "find", lambda _: None)
     assert "apt-get install" in plan_of(tmp_path, EVERYTHING).record.twin.unavailable["slurm"]
 
 
 def partitions(**values):
-    return slurm_layout.partition_lines(Installation("slurm", "slurm", "slurm", values))
+    return layout.partition_lines(Installation("slurm", "slurm", "slurm", values))
 
 
 def test_partitions_follow_the_chart_s_rules():

@@ -28,7 +28,7 @@ from tests.twin.pods import pod, pod_spec
 from twin import lifecycle, registry
 from twin.errors import TwinError
 from twin.handle import Twin
-from twin.systems import slurm_host
+from twin.systems.slurm import host
 from twin.tools import quiet
 
 pytestmark = pytest.mark.slow
@@ -52,9 +52,11 @@ def survivors(processes):
 @pytest.mark.parametrize("keeper_dies_first", [False, True])
 def test_stop_ends_even_a_running_slurm_job(tmp_path, keeper_dies_first):
     with start_twin(tmp_path, only("slurm")) as twin:
-        twin.slurm("sbatch", "-p", slurm.PROBE_PARTITION, "--wrap", "exec sleep 600").check_returncode()
+        twin.installer("slurm").client(
+            "sbatch", "-p", slurm.PROBE_PARTITION, "--wrap", "exec sleep 600"
+        ).check_returncode()
         eventually(lambda: {"slurmstepd", "sleep"} <= {each.name() for each in survivors(family_of(twin))})
-        family, scratch = family_of(twin), twin.site.supervisor.scratch()
+        family, scratch = family_of(twin), twin.workspace.supervisor.scratch()
         if keeper_dies_first:
             family[0].kill()
     assert survivors(family) == []
@@ -89,7 +91,7 @@ def test_stop_all_makes_a_start_in_another_thread_give_up(tmp_path, monkeypatch)
 
 
 def test_two_start_at_once_and_one_lacks_slurm(tmp_path, monkeypatch):
-    monkeypatch.setattr(slurm_host, "find", lambda _: None)
+    monkeypatch.setattr(host, "find", lambda _: None)
     big = {"batch": {"machine_type": "n2-standard-8", "regions": ["us-east5"], "min": 0, "max": 1000}}
     contexts = {"big": {**only(), "node_pools": big}, "slurm": only("slurm")}
     with ThreadPoolExecutor(2) as threads:

@@ -145,7 +145,7 @@ class TestInsideAContainer:
             body = pod_spec(["python3", "-c", "pass"], {"env": own, **dict(container)}, **spec)
             apply(twin, pod(name, namespace, body, labels=labels))
             bound = pod_when(twin, namespace, name, lambda each: "nodeName" in each["spec"])
-            running.append(ExecutedPod(twin.site, bound, program, addresses))
+            running.append(ExecutedPod(twin.workspace, bound, program, addresses))
             threading.Thread(target=running[-1].run, daemon=True).start()
 
         yield start
@@ -203,7 +203,7 @@ class TestInsideAContainer:
                 except OSError as error:
                     return type(error).__name__
             tell([
-                refusal(lambda: socket.create_connection(("127.0.0.1", {twin.site.supervisor.port("kube-apiserver")}))),
+                refusal(lambda: socket.create_connection(("127.0.0.1", {twin.workspace.server.rpartition(":")[2]}))),
                 refusal(lambda: subprocess.run(["/bin/true"])),
                 refusal(lambda: open({str(tmp_path / "private")!r})),
             ])

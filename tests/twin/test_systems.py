@@ -47,9 +47,9 @@ def test_everything_listens_on_loopback_only(twin):
 
 
 def test_keys_are_for_their_owner_and_strangers_are_refused(twin):
-    keys = [twin.kubeconfig, *twin.directory.rglob("*.key"), *twin.site.supervisor.scratch().rglob("*.key")]
+    keys = [twin.kubeconfig, *twin.directory.rglob("*.key"), *twin.workspace.supervisor.scratch().rglob("*.key")]
     assert {stat.S_IMODE(key.stat().st_mode) for key in keys} == {0o600}
-    assert httpx2.get(f"{twin.site.server}/api", verify=False, trust_env=False).status_code == 401
+    assert httpx2.get(f"{twin.workspace.server}/api", verify=False, trust_env=False).status_code == 401
 
 
 def test_nodes_are_shaped_like_the_pools(twin, plan):
@@ -147,7 +147,7 @@ def test_the_token_opens_slurmrestd_behind_its_service(twin):
         )
         return secret.stdout and base64.b64decode(yaml.safe_load(secret.stdout)["data"][slurm.TOKEN_KEY]).decode()
 
-    network = Network(twin.site, {"metadata": {"name": "probe", "namespace": "default"}, "spec": {}}, "", ())
+    network = Network(twin.workspace, {"metadata": {"name": "probe", "namespace": "default"}, "spec": {}}, "", ())
     address = network.resolve(slurm.REST_HOST)
     assert network.route(address, slurm.REST_PORT + 1) is None
     host, port = network.route(address, slurm.REST_PORT)
@@ -176,7 +176,7 @@ def test_the_slurm_probe_s_jobs_run_as_the_user_who_started_the_twin(twin):
     apply(twin, job("as-whom", slurm.PROBE_NAMESPACE, pod_spec(programs.command("slurm"), container, volumes=volumes)))
     answer = json.loads(state(pod_when(twin, slurm.PROBE_NAMESPACE, "as-whom", ended))["terminated"]["message"])
     assert answer["jobs"]["nonce"]["comment"] == answer["proof"], answer
-    users = twin.slurm("squeue", "--states=all", "--noheader", "--format=%u").stdout.split()
+    users = twin.installer("slurm").client("squeue", "--states=all", "--noheader", "--format=%u").stdout.split()
     assert set(users) == {psutil.Process().username()}
 
 
@@ -184,7 +184,9 @@ def test_a_slurm_job_really_runs_also_after_a_restart(twin, tmp_path):
     twin.stop_program("slurmctld")
     twin.start_program("slurmctld")
     output, script = tmp_path / "output", "echo $SLURMD_NODENAME; exit 7"
-    ran = twin.slurm("sbatch", "--wait", "-p", slurm.PROBE_PARTITION, "-o", str(output), "--wrap", script)
+    ran = twin.installer("slurm").client(
+        "sbatch", "--wait", "-p", slurm.PROBE_PARTITION, "-o", str(output), "--wrap", script
+    )
     assert (ran.returncode, output.read_text()) == (7, f"{slurm.PROBE_PARTITION}-0\n")
 
 

@@ -12,6 +12,7 @@ import yaml
 
 from charts import probe_pods, volcano
 from charts.kueue import api as kueue
+from clouds.kube.client import path_of
 from fleet import names
 from fleet.resolver.resolve import resolve
 from fleet.shared import kinds
@@ -21,7 +22,6 @@ from tests.support.proxy import proxied
 from tests.support.stage import CONTEXT, by_id, findings, leftovers
 from tests.support.tpus import plain_pod
 from tests.support.twins import eventually, get
-from twin.cluster.api import path_of
 from validation.options import Listener
 
 pytestmark = pytest.mark.slow
@@ -160,7 +160,7 @@ def test_a_webhook_that_refuses_connections_for_ten_seconds(stage):
 
 
 def test_a_probe_pod_that_is_evicted_once(stage):
-    api, namespace, evicted = stage.twin.site.api, probe_pods.PLAIN_NAMESPACE, []
+    api, namespace, evicted = stage.twin.workspace.api, probe_pods.PLAIN_NAMESPACE, []
     # With nothing to run it, the pod is sure to be still there when it is evicted.
     stage.twin.stop_program("executor")
 
@@ -241,14 +241,16 @@ def test_a_team_whose_quota_is_full_and_whose_work_holds_every_slice(stage):
 
 def test_every_slurm_worker_busy(stage):
     command = ["sbatch", "--parsable", "--exclusive", "--partition=muster-probe", "--output=/dev/null", "--chdir=/tmp"]
-    job = stage.twin.slurm(*command, "--wrap", "sleep 200").stdout.strip()
+    job = stage.twin.installer("slurm").client(*command, "--wrap", "sleep 200").stdout.strip()
     try:
-        eventually(lambda: "RUNNING" in stage.twin.slurm("squeue", "--jobs", job, "--format=%T").stdout)
+        eventually(
+            lambda: "RUNNING" in stage.twin.installer("slurm").client("squeue", "--jobs", job, "--format=%T").stdout
+        )
         report = stage.validate("slurm", "cluster")
-        assert stage.twin.slurm("squeue", "--noheader", "--format=%i").stdout.split() == [job]
+        assert stage.twin.installer("slurm").client("squeue", "--noheader", "--format=%i").stdout.split() == [job]
     finally:
-        stage.twin.slurm("scancel", job)
-        eventually(lambda: "idle" in stage.twin.slurm("sinfo", "--noheader", "--format=%t").stdout)
+        stage.twin.installer("slurm").client("scancel", job)
+        eventually(lambda: "idle" in stage.twin.installer("slurm").client("sinfo", "--noheader", "--format=%t").stdout)
 
     assert_passes(stage, report)
     assert by_id(report)["slurm.job-runs"].verdict == "skipped"
@@ -256,7 +258,7 @@ def test_every_slurm_worker_busy(stage):
 
 
 def test_a_node_that_is_still_starting_extends_the_wait_and_is_shown(stage):
-    api, notes = stage.twin.site.api, []
+    api, notes = stage.twin.workspace.api, []
     path = path_of(kinds.NODE, name="muster-l4-0") + "/status"
     node = api.call("GET", path)
     bare = kinds.NODE("muster-l4-new", labels=node["metadata"]["labels"], spec=node["spec"])

@@ -24,7 +24,7 @@ from tests.support.faults import added, deleted, edited, stopped, together
 from tests.support.stage import CONTEXT, by_id, findings
 from tests.support.twins import kubectl, write_config
 from twin import tools
-from twin.site import encoded
+from twin.cluster.workspace import encoded
 from validation.engine.runner import run_probes
 from validation.engine.state import Run
 from validation.options import Listener, Options
@@ -170,7 +170,7 @@ def test_the_default_scheduler_stopped_blames_no_other(stage):
 
 def test_a_slurm_pool_needs_a_partition_that_is_up(stage, tmp_path):
     def scontrol(verb, *settings):
-        stage.twin.slurm("scontrol", verb, "PartitionName=batch", *settings).check_returncode()
+        stage.twin.installer("slurm").client("scontrol", verb, "PartitionName=batch", *settings).check_returncode()
 
     pools = {"batch": {"machine_type": "n2-standard-8", "min": 2}}
     cluster = cluster_with(tmp_path, node_pools=pools, helm={"slurm": {"pools": ["batch"]}})

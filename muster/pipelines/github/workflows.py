@@ -18,7 +18,7 @@ from muster.pipelines.github.steps import Step, muster, reporting
 from muster.pipelines.project import Project
 from muster.project.installation import REQUIREMENTS_FILE
 from muster.workflows.waves import waves_of
-from twin.systems import slurm_host
+from twin.systems.slurm.host import PACKAGES
 
 Workflow = dict[str, Any]
 Job = dict[str, Any]
@@ -62,7 +62,7 @@ class Pipeline:
         """It has no credentials and never gets a runner of the user's own, so it is safe for a fork's code."""
         fleet, project = self.fleet, self.project
         with_slurm = any(cluster.enabled(SLURM) for cluster in fleet.clusters)
-        slurm = f"apt-get update\napt-get install --yes --no-install-recommends {slurm_host.PACKAGES}"
+        slurm = f"apt-get update\napt-get install --yes --no-install-recommends {PACKAGES}"
         base = steps.checkout(ref="${{ github.base_ref }}", path=_BASE_CHECKOUT)
         base_config = f"{_BASE_CHECKOUT}/{project.config}"
         against = posixpath.relpath(f"/{base_config}", f"/{project.folder}")

@@ -58,7 +58,9 @@ class Site:
 
     def helm(self, *arguments):
         command = [tools.helm(), "--kubeconfig", self.twin.kubeconfig, *arguments]
-        return subprocess.run(command, env=self.twin.site.environment("helm"), capture_output=True, check=True).stdout
+        return subprocess.run(
+            command, env=self.twin.workspace.environment("helm"), capture_output=True, check=True
+        ).stdout
 
     def revisions(self):
         return {each["name"]: each["revision"] for each in json.loads(self.helm("list", "-A", "-o", "json"))}

@@ -14,15 +14,15 @@ class FrontDoor(ThreadingHTTPServer):
     def __init__(self, twin, groups_of):
         """`groups_of(token)` gives a user's groups, or None for one that is not let in."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        site, self.groups_of = twin.site, groups_of
-        self.url, self.authority = f"https://127.0.0.1:{self.server_port}", site.authority.certificate.read_text()
-        pair = site.authority.issue(site.home("front-door"), "front-door")
+        workspace, self.groups_of = twin.workspace, groups_of
+        self.url, self.authority = f"https://127.0.0.1:{self.server_port}", workspace.authority.certificate.read_text()
+        pair = workspace.authority.issue(workspace.home("front-door"), "front-door")
         serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         serving.load_cert_chain(pair.certificate, pair.key)
         self.socket = serving.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         tls = ssl.create_default_context(cadata=self.authority)
-        tls.load_cert_chain(site.administrator.certificate, site.administrator.key)
-        self.connect = lambda: http.client.HTTPSConnection(urlsplit(site.server).netloc, context=tls)
+        tls.load_cert_chain(workspace.administrator.certificate, workspace.administrator.key)
+        self.connect = lambda: http.client.HTTPSConnection(urlsplit(workspace.server).netloc, context=tls)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def close(self):
