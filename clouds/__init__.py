@@ -1,1 +1,1 @@
-"""Reach what is deployed: credentials, cloud APIs, and the `cdk` and `pulumi` programs."""
+"""Everything that talks to a cluster or a cloud. `provider.py` says what each cloud has to implement."""

@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from fleet.shared.errors import UsageError
 from muster.commands import cache, charts, pipeline, twin
 from muster.commands.audit import audit
 from muster.commands.clean import clean
+from muster.commands.debug import DebuggableCommand
 from muster.commands.deploy import deploy
 from muster.commands.destroy import destroy
 from muster.commands.doctor import doctor
@@ -59,16 +61,21 @@ def _program(
     pass
 
 
+def _groups(group: typer.Typer) -> Iterator[typer.Typer]:
+    """The group, and every group within it."""
+    yield group
+    for inner in group.registered_groups:
+        if inner.typer_instance:
+            yield from _groups(inner.typer_instance)
+
+
 def _lay_out_help(group: typer.Typer) -> None:
-    """Typer would wrap an example, which then cannot be pasted, and cut each line of a list of commands short."""
+    """Keep examples and summaries whole. Typer would wrap an example, which cannot be pasted, and cut a summary."""
     described: list[CommandInfo | TyperInfo] = [group.info, *group.registered_commands]
     for info in described:
         if text := inspect.cleandoc(info.help or info.callback.__doc__ or ""):
             info.help = text.replace("\nExample:", "\n\b\nExample:")
             info.short_help = re.split(r"(?<=\.)\s", text)[0]
-    for inner in group.registered_groups:
-        if inner.typer_instance:
-            _lay_out_help(inner.typer_instance)
 
 
 app.command()(init)
@@ -88,7 +95,10 @@ app.add_typer(twin.app, name="twin")
 app.add_typer(pipeline.app, name="pipeline")
 app.add_typer(charts.app, name="charts")
 app.add_typer(cache.app, name="cache")
-_lay_out_help(app)
+for _group in _groups(app):
+    _lay_out_help(_group)
+    for _command in _group.registered_commands:
+        _command.cls = DebuggableCommand
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Listener:
-    """Hears of a run as it goes. The first argument is always the cluster's name."""
+    """Callbacks that follow a run's progress. The first argument is always the cluster's name."""
 
     # With the ids of the checks that are about to run.
     began: Callable[[str, list[str]], None] = lambda *_: None

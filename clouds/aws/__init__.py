@@ -1,1 +1,1 @@
-"""Reach what is deployed on AWS."""
+"""EKS clusters, which CDK deploys."""

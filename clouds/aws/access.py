@@ -1,7 +1,9 @@
 """Find an EKS cluster and its credentials from the config alone. These calls block, and raise Unreachable."""
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import boto3
@@ -14,9 +16,11 @@ from clouds.errors import Unreachable
 from clouds.kube.endpoint import Endpoint
 from fleet.model import Cluster
 
-_QUICK = Config(connect_timeout=10, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 3})
+_log = logging.getLogger(__name__)
+
+_SHORT_CALL = Config(connect_timeout=10, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 3})
 # A function may be silent for 15 minutes, and a NAT forgets a connection that is idle for four.
-_PATIENT = Config(
+_LONG_CALL = Config(
     connect_timeout=10,
     read_timeout=910,
     tcp_keepalive=True,
@@ -33,25 +37,53 @@ def is_private(cluster: Cluster) -> bool:
 
 
 def session(cluster: Cluster) -> boto3.Session:
-    """The caller's credentials, in the cluster's region. Each call gives a new one, so threads share none."""
+    """A session with the caller's credentials, in the cluster's region. Each is new, so threads share none."""
     with asking_aws("read the AWS configuration"):
-        return boto3.Session(region_name=cluster.region)
+        made = boto3.Session(region_name=cluster.region)
+    made.events.register("response-received", _log_request)
+    return made
+
+
+def _log_request(
+    event_name: str,
+    context: Mapping[str, Any],
+    response_dict: Mapping[str, Any] | None,
+    parsed_response: Mapping[str, Any] | None,
+    exception: Exception | None,
+    **others: object,
+) -> None:
+    """Log one attempt by its operation and status. botocore's own debug log would show signed headers and bodies."""
+    _, service, operation = event_name.split(".")
+    status = response_dict["status_code"] if response_dict else type(exception).__name__
+    code = (parsed_response or {}).get("Error", {}).get("Code", "")
+    _log.debug("AWS %s %s in %s: %s %s", service, operation, context.get("client_region"), status, code)
 
 
 def check_account(cluster: Cluster) -> None:
-    """Another account may well have a cluster of the same name."""
+    """Raise WrongAccount unless the credentials are for `aws.account`. Another may have a cluster of the same name."""
     wanted = cluster.settings.aws.account
     if wanted is None:
         return
     with asking_aws("tell which account the AWS credentials are for"):
-        found = session(cluster).client("sts", config=_QUICK).get_caller_identity()["Account"]
+        found = session(cluster).client("sts", config=_SHORT_CALL).get_caller_identity()["Account"]
     if found != wanted:
         raise WrongAccount(found, wanted)
 
 
-def eks_endpoint(cluster: Cluster) -> Endpoint:
+def endpoint(cluster: Cluster) -> Endpoint:
     check_account(cluster)
     return endpoint_of(session(cluster), cluster.cloud_name)
+
+
+def function(cluster: Cluster, *, repairs: bool) -> Callable[[Mapping[str, Any]], dict[str, Any]] | None:
+    """The validator of a private cluster. That may not write, so a repair has a function of its own, or none."""
+    if repairs:
+        return (
+            partial(_invoke, cluster, names.repair_function(cluster))
+            if cluster.settings.drift.repair_function
+            else None
+        )
+    return partial(call_function, cluster) if is_private(cluster) else None
 
 
 def call_function(cluster: Cluster, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,16 +91,12 @@ def call_function(cluster: Cluster, request: Mapping[str, Any]) -> dict[str, Any
     return _invoke(cluster, names.validator_function(cluster), request)
 
 
-def call_repairer(cluster: Cluster, request: Mapping[str, Any]) -> dict[str, Any]:
-    """The same for a repair, which only a function of its own may perform."""
-    return _invoke(cluster, names.repair_function(cluster), request)
-
-
 def _invoke(cluster: Cluster, name: str, request: Mapping[str, Any]) -> dict[str, Any]:
     check_account(cluster)
+    _log.debug("Calling the function %s, whose own requests are not shown here", name)
     deploy = how_to_deploy(names.hook_stack(cluster))
     with asking_aws(f"call the function {name} in {cluster.region}", if_missing=deploy):
-        client = session(cluster).client("lambda", config=_PATIENT)
+        client = session(cluster).client("lambda", config=_LONG_CALL)
         response = client.invoke(FunctionName=name, Payload=json.dumps(request).encode())
         payload = response["Payload"].read()
     try:

@@ -13,7 +13,7 @@ from clouds.aws.errors import asking_aws
 from clouds.errors import Unreachable
 from fleet.model import Cluster
 
-_QUICK = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 3})
+_SHORT_CALL = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 3})
 _LOGIN_ERRORS = (
     exceptions.NoCredentialsError,
     exceptions.PartialCredentialsError,
@@ -41,7 +41,7 @@ class Ec2Quota:
 
 
 class Account:
-    """That of the caller's credentials, in a cluster's region. For one thread."""
+    """The account of the caller's credentials, in a cluster's region. It is not thread-safe."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -59,7 +59,7 @@ class Account:
         return Caller(identity["Account"], identity["Arn"])
 
     def bootstrap_version(self, qualifier: str) -> str | None:
-        """What `cdk bootstrap` has written. None only if SSM says that there is nothing."""
+        """The version that `cdk bootstrap` has recorded. None only if SSM says that there is none."""
         name = f"/cdk-bootstrap/{qualifier}/version"
         with asking_aws(f"read the SSM parameter {name} in {self._cluster.region}"):
             ssm = self._client("ssm")
@@ -85,7 +85,7 @@ class Account:
 
     def _client(self, service: str) -> Any:
         try:
-            return self._session.client(service, config=_QUICK)
+            return self._session.client(service, config=_SHORT_CALL)
         except ValueError as error:
             raise Unreachable(f"the AWS configuration cannot be used: {error}", "Correct it.") from None
 

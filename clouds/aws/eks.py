@@ -29,7 +29,7 @@ def endpoint_of(session: boto3.Session, name: str) -> Endpoint:
 
 
 def bearer_token(session: boto3.Session, name: str) -> str:
-    """A signed request to STS for the caller's identity, which only this cluster can redeem."""
+    """The token that EKS takes: a signed request for the caller's identity, which only this cluster can redeem."""
 
     def bind_to_cluster(request: Any, **_: object) -> None:
         request.headers["x-k8s-aws-id"] = name

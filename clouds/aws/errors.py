@@ -28,7 +28,10 @@ class WrongAccount(Unreachable):
 
 @contextmanager
 def asking_aws(to: str, if_missing: str = "") -> Iterator[None]:
-    """`to` completes "could not ...". `if_missing` is the fix for a resource that does not exist."""
+    """Raise what boto3 raises in the block as Unreachable.
+
+    `to` completes "could not ...". `if_missing` is the fix for a resource that does not exist.
+    """
     try:
         yield
     except exceptions.ClientError as error:

@@ -20,17 +20,17 @@ def validator_function(cluster: Cluster) -> str:
 
 
 def repair_function(cluster: Cluster) -> str:
-    """There only with `drift.repair_function`."""
+    """The function that repairs drift. It exists only with `drift.repair_function`."""
     return f"{cluster.cloud_name}-repairer"
 
 
 def hook_function(cluster: Cluster) -> str:
-    """Stands between CloudFormation and the validator."""
+    """The function that CloudFormation calls, and that calls the validator."""
     return f"{cluster.cloud_name}-hook"
 
 
 def node_group(cluster: Cluster, pool: Pool) -> str:
-    """The name changes exactly when the pool has to be replaced.
+    """The name of the pool's node group, which changes exactly when the pool has to be replaced.
 
     CloudFormation creates a replacement before it deletes the original, so the two cannot share a name. What goes
     into the launch template counts too: EKS refuses a new template together with any other change.

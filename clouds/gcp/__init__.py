@@ -1,1 +1,1 @@
-"""Google Cloud: credentials, and the GKE API."""
+"""GKE clusters, which Pulumi deploys."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC
+from functools import partial
 
 import google.auth
 from google.api_core.exceptions import Forbidden, GoogleAPIError, NotFound, Unauthorized
@@ -14,7 +15,7 @@ from google.cloud.container_v1.services.cluster_manager.transports import Cluste
 from requests import RequestException
 
 from clouds.errors import Unreachable
-from clouds.gcp.apis import CLOUD_PLATFORM_SCOPE, LOG_IN, TIMEOUT_SECONDS, TRY_AGAIN, address_of, api_variable
+from clouds.gcp.apis import CLOUD_PLATFORM_SCOPE, LOG_IN, TIMEOUT_SECONDS, TRY_AGAIN, address_of, api_variable, logged
 from clouds.kube.endpoint import Credential, Endpoint
 from fleet.model import Cluster
 
@@ -36,11 +37,11 @@ def cluster_manager(cluster: Cluster) -> ClusterManagerClient:
     return _client(_credentials(cluster))
 
 
-def gke_endpoint(cluster: Cluster) -> Endpoint:
+def endpoint(cluster: Cluster) -> Endpoint:
     """The cluster's DNS endpoint. Its certificate is from a public authority, so the cluster's own is not used."""
     credentials = _credentials(cluster)
     try:
-        found = _described(cluster, credentials)
+        found = _get_cluster(cluster, credentials)
     except GOOGLE_ERRORS as error:
         raise unreachable(cluster, error) from None
     dns = found.control_plane_endpoints_config.dns_endpoint_config
@@ -50,7 +51,7 @@ def gke_endpoint(cluster: Cluster) -> Endpoint:
 
     def fresh() -> Credential:
         try:
-            credentials.refresh(Request())  # type: ignore[no-untyped-call]
+            logged("oauth2 refresh", partial(credentials.refresh, Request()))
         except GOOGLE_ERRORS as error:
             raise unreachable(cluster, error) from None
         expiry = credentials.expiry.replace(tzinfo=UTC).timestamp() if credentials.expiry else float("inf")
@@ -59,12 +60,20 @@ def gke_endpoint(cluster: Cluster) -> Endpoint:
     return Endpoint(f"https://{dns.endpoint}", lambda: asyncio.to_thread(fresh))
 
 
+def function(cluster: Cluster, *, repairs: bool) -> None:
+    """There is none: the DNS endpoint can be reached from anywhere."""
+
+
+def check_account(cluster: Cluster) -> None:
+    """There is nothing to check: every call names the project, whoever makes it."""
+
+
 def is_absent(cluster: Cluster) -> bool:
     """True only if Google says that the cluster was never created, or is gone."""
     assert cluster.settings.gcp is not None
     credentials = _credentials(cluster)
     try:
-        _described(cluster, credentials)
+        _get_cluster(cluster, credentials)
     except NotFound:
         return True
     except GOOGLE_ERRORS as error:
@@ -77,7 +86,7 @@ def is_absent(cluster: Cluster) -> bool:
 
 
 def unreachable(cluster: Cluster, error: Exception) -> Unreachable:
-    """One of GOOGLE_ERRORS, with its fix."""
+    """Turn one of GOOGLE_ERRORS into a cause and a fix."""
     path = cluster_path(cluster)
     if isinstance(error, NotFound):
         return Unreachable(f"GKE has no cluster {path}", f"Deploy it: muster deploy --cluster {cluster.name}")
@@ -89,9 +98,11 @@ def unreachable(cluster: Cluster, error: Exception) -> Unreachable:
     return Unreachable(f"the GKE API does not answer for {path}: {error}", TRY_AGAIN)
 
 
-def _described(cluster: Cluster, credentials: Credentials) -> container_v1.Cluster:
+def _get_cluster(cluster: Cluster, credentials: Credentials) -> container_v1.Cluster:
     with _client(credentials) as client:
-        return client.get_cluster(name=cluster_path(cluster), retry=None, timeout=TIMEOUT_SECONDS)
+        name = cluster_path(cluster)
+        get = partial(client.get_cluster, name=name, retry=None, timeout=TIMEOUT_SECONDS)
+        return logged(f"container get_cluster {name}", get)
 
 
 def _credentials(cluster: Cluster) -> Credentials:

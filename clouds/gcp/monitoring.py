@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self
 
 import google.auth
@@ -10,7 +11,7 @@ from google.auth.transport.requests import AuthorizedSession
 from requests import RequestException
 
 from clouds.errors import Unreachable
-from clouds.gcp.apis import TIMEOUT_SECONDS, TRY_AGAIN, address_of, api_variable
+from clouds.gcp.apis import TIMEOUT_SECONDS, TRY_AGAIN, address_of, api_variable, logged
 from fleet.model import Cluster
 
 API_VARIABLE = api_variable("monitoring")
@@ -20,7 +21,7 @@ _FIX = "Check the Google credentials, and that they have the role Monitoring Vie
 
 
 class Unwell(Unreachable):
-    """Cloud Monitoring gave no answer, and may do so when asked again."""
+    """Cloud Monitoring gave no answer, and a retry may get one."""
 
     def __init__(self, said: object) -> None:
         super().__init__(f"Cloud Monitoring does not answer: {said}", TRY_AGAIN)
@@ -47,7 +48,7 @@ class JobSetMetrics:
         self._session.close()  # type: ignore[no-untyped-call]
 
     def replicas(self, jobset: str, state: str, since: datetime) -> float | None:
-        """The newest point after `since`. None if there is none."""
+        """How many of the JobSet's replicas are in the state, by the newest point after `since`. None without one."""
         wanted = {
             "metric.type": f"prometheus.googleapis.com/kube_jobset_{state}_replicas/gauge",
             "resource.type": "prometheus_target",
@@ -60,7 +61,8 @@ class JobSetMetrics:
             "interval.endTime": datetime.now(UTC).isoformat(),
         }
         try:
-            reply = self._session.get(self._url, params=query, timeout=TIMEOUT_SECONDS)
+            get = partial(self._session.get, self._url, params=query, timeout=TIMEOUT_SECONDS)
+            reply = logged(f"monitoring GET timeSeries of {jobset}, {state}", get)
             # A metric that the project has never had is not found.
             if reply.status_code == 404:
                 return None

@@ -1,7 +1,8 @@
-"""Create, list and delete node pools through Google's client. Every call blocks, and none is repeated here."""
+"""Create, list and delete node pools through Google's client. Every call blocks, and none is retried here."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from google.api_core.exceptions import BadRequest, GoogleAPICallError, NotFound, ServerError, TooManyRequests
@@ -11,14 +12,14 @@ from requests import RequestException
 
 from clouds.errors import Unreachable
 from clouds.gcp.access import GOOGLE_ERRORS, cluster_manager, cluster_path, unreachable
-from clouds.gcp.apis import TRY_AGAIN
+from clouds.gcp.apis import TRY_AGAIN, logged
 from fleet.model import Cluster, NodeGroup, Pool
 from fleet.names import GCP_RESERVATION_KEY
 from fleet.settings.pools import Capacity
 
 T = TypeVar("T")
 
-_CALL: dict[str, Any] = {"retry": None, "timeout": 60}
+_TIMEOUT_SECONDS = 60
 
 
 class Busy(Unreachable):
@@ -44,30 +45,29 @@ class NodePools:
 
     def labels(self) -> dict[str, Mapping[str, str]]:
         """The resource labels of every node pool, by its name. A cluster that is not there has no pools."""
-        listed = self._unless_missing(lambda: self._client.list_node_pools(parent=self._parent, **_CALL))
+        listed = self._unless_missing(self._request(self._client.list_node_pools, parent=self._parent))
         return {each.name: dict(each.config.resource_labels) for each in listed.node_pools} if listed else {}
 
     def state(self, name: str) -> str | None:
-        """Such as RUNNING or STOPPING. None if there is no such pool."""
+        """The pool's status, such as RUNNING or STOPPING. None if there is no such pool."""
         found = self._get(name)
         return None if found is None else str(found.status.name)
 
     def create(self, pool: Pool, group: NodeGroup, labels: Mapping[str, str], workload_policy: str | None) -> str:
-        """Returns the operation. The nodes run as the same account as the system pool's."""
+        """Start to create a node pool, and return the operation. Its nodes run as the system pool's account."""
         system = self._get(self._cluster.system_pool.groups[0].name) or gke.NodePool()
         node_pool = _node_pool(pool, group, labels, workload_policy, system.config)
-        return str(
-            self._ask(lambda: self._client.create_node_pool(parent=self._parent, node_pool=node_pool, **_CALL)).name
-        )
+        create = self._request(self._client.create_node_pool, parent=self._parent, node_pool=node_pool)
+        return str(self._ask(create).name)
 
     def delete(self, name: str) -> str | None:
-        """Returns the operation, or None if there is no such pool."""
-        operation = self._unless_missing(lambda: self._client.delete_node_pool(name=self._path(name), **_CALL))
+        """Start to delete a node pool, and return the operation, or None if there is no such pool."""
+        operation = self._unless_missing(self._request(self._client.delete_node_pool, name=self._path(name)))
         return None if operation is None else str(operation.name)
 
     def progress(self, operation: str) -> Progress:
         name = f"{self._parent.rpartition('/clusters/')[0]}/operations/{operation}"
-        found = self._ask(lambda: self._client.get_operation(name=name, **_CALL))
+        found = self._ask(self._request(self._client.get_operation, name=name))
         said = [found.error.message, *(f"{each.code.name}: {each.message}" for each in found.nodepool_conditions)]
         trouble = "; ".join(filter(None, said)) or (f"error {found.error.code}" if found.error.code else "")
         return Progress(found.status == gke.Operation.Status.DONE, trouble)
@@ -76,7 +76,12 @@ class NodePools:
         return f"{self._parent}/nodePools/{name}"
 
     def _get(self, name: str) -> gke.NodePool | None:
-        return self._unless_missing(lambda: self._client.get_node_pool(name=self._path(name), **_CALL))
+        return self._unless_missing(self._request(self._client.get_node_pool, name=self._path(name)))
+
+    def _request(self, method: Callable[..., T], **arguments: Any) -> Callable[[], T]:
+        """A call of one of the client's methods that is logged, times out and is not retried."""
+        operation = f"container {method.__name__} {arguments.get('name', self._parent)}"
+        return partial(logged, operation, partial(method, **arguments, retry=None, timeout=_TIMEOUT_SECONDS))
 
     def _unless_missing(self, call: Callable[[], T]) -> T | None:
         def attempt() -> T | None:

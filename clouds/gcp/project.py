@@ -1,6 +1,7 @@
 """Ask a Google Cloud project whether it is ready for a deploy. The calls only read, block and raise Unreachable."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import google.auth
@@ -9,7 +10,7 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from google.auth.transport.requests import Request
 
 from clouds.errors import Unreachable
-from clouds.gcp.apis import CLOUD_PLATFORM_SCOPE, LOG_IN, TIMEOUT_SECONDS, TRY_AGAIN, address_of
+from clouds.gcp.apis import CLOUD_PLATFORM_SCOPE, LOG_IN, TIMEOUT_SECONDS, TRY_AGAIN, address_of, logged
 
 _ROLES = {"serviceusage": "Service Usage Viewer", "cloudquotas": "Cloud Quotas Viewer"}
 _UNLIMITED = -1
@@ -24,18 +25,19 @@ class ApiIsOff(Unreachable):
 
 
 def enabling(apis: Sequence[str], project: str) -> str:
+    """The command that turns these APIs on."""
     return f"gcloud services enable {' '.join(f'{api}.googleapis.com' for api in apis)} --project {project}"
 
 
 class Project:
-    """Making one signs in with Application Default Credentials."""
+    """A project's APIs and quotas. The constructor signs in with Application Default Credentials."""
 
     def __init__(self, project: str) -> None:
         self.id = project
         self._headers: dict[str, str] = {}
         try:
             credentials: Any = google.auth.default(scopes=[CLOUD_PLATFORM_SCOPE])[0]
-            credentials.refresh(Request())
+            logged("oauth2 refresh", partial(credentials.refresh, Request()))
         except TransportError as error:
             raise Unreachable(f"Google's token service does not answer: {error}", TRY_AGAIN) from None
         # The library raises the last three for a key file that is not what it should be.
@@ -57,7 +59,7 @@ class Project:
         return {api for api in apis if states[api] == "ENABLED"}
 
     def compute_quota(self, quota_id: str, dimensions: Mapping[str, str]) -> float:
-        """The limit. Compute Engine's own list of a region's quotas lacks the newer GPUs and TPUs."""
+        """The quota's limit, from Cloud Quotas. Compute Engine's own list lacks the newer GPUs and TPUs."""
         info = self._get("cloudquotas", f"locations/global/services/compute.googleapis.com/quotaInfos/{quota_id}")
         place = dimensions.get("region", "global")
         # The most specific come first.
@@ -73,7 +75,8 @@ class Project:
         host = address_of(api)
         url = f"{host}/v1/projects/{self.id}/{path}"
         try:
-            reply = requests.get(url, params=query, headers=self._headers, timeout=TIMEOUT_SECONDS)
+            get = partial(requests.get, url, params=query, headers=self._headers, timeout=TIMEOUT_SECONDS)
+            reply = logged(f"{api} GET projects/{self.id}/{path}", get)
             answer = dict(reply.json())
         except (requests.RequestException, TypeError, ValueError) as error:
             raise Unreachable(f"{host} gives no answer that can be read: {error}", TRY_AGAIN) from None

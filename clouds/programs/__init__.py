@@ -1,1 +1,1 @@
-"""Run `cdk`, `pulumi` and `helm`, always as a list of arguments and never through a shell."""
+"""Find and run programs such as `pulumi` and `helm`, always as a list of arguments and never through a shell."""

@@ -18,11 +18,11 @@ HOW_TO_GET = {
 
 
 class Missing(Unreachable):
-    """Seen to be absent, as against what could not be asked."""
+    """A program or a file was seen to be absent. For a plain Unreachable, nobody could tell."""
 
 
 def find_program(name: str, folder: Path) -> Path:
-    """As `npx` does, it prefers a `cdk` of the project in `folder`."""
+    """Return the program's path, or raise Missing. As for `npx`, a `cdk` of the project in `folder` comes first."""
     own = shutil.which(name, path=folder / "node_modules" / ".bin") if name == "cdk" else None
     found = own or shutil.which(os.environ.get("JSII_NODE", name) if name == "node" else name)
     if found is None:

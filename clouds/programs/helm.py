@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clouds.programs.runner import ProgramFailed
+from clouds.programs.runner import ProgramFailed, log_command
 
 _TIMEOUT_SECONDS = 300
 
@@ -17,14 +17,14 @@ class Helm:
     program: Path
 
     def pull(self, repository: str, chart: str, version: str, into: Path) -> Path:
-        """Unpack a chart in an empty folder, and return the chart's own."""
+        """Unpack a chart in an empty folder, and return the chart's own folder."""
         is_oci = repository.startswith("oci://")
         source = [f"{repository.rstrip('/')}/{chart}"] if is_oci else [chart, "--repo", repository]
         self._run("pull", *source, "--version", version, "--untar", "--destination", str(into))
         return into / chart
 
     def template(self, name: str, namespace: str, chart: Path, values: Mapping[str, Any], kubernetes: str) -> str:
-        """All that an install would create, CRDs and hooks included."""
+        """Render all that an install would create, CRDs and hooks included."""
         where = ("--namespace", namespace, "--kube-version", kubernetes)
         options = ("--include-crds", "--skip-tests", "--values", "-")
         return self._run("template", name, str(chart), *where, *options, stdin=json.dumps(values, ensure_ascii=False))
@@ -33,9 +33,11 @@ class Helm:
         return self._run("show", "values", str(chart))
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
+        command = [str(self.program), *arguments]
+        log_command(command)
         try:
             result = subprocess.run(
-                [self.program, *arguments],
+                command,
                 input=stdin,
                 capture_output=True,
                 encoding="utf-8",

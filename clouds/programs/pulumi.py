@@ -1,11 +1,12 @@
-"""The `pulumi` program, for GKE and existing clusters."""
+"""Deploy and destroy clusters with the `pulumi` program."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from clouds.programs.finding import find_program, require_pulumi_project
+from clouds.programs.pulumi_project import require_muster_program
 from clouds.programs.runner import Echo, ProgramFailed, Runner
 from fleet.model import Cluster, Fleet
 from fleet.resolver.overrides import OVERRIDES_KEY
@@ -14,7 +15,7 @@ PLAIN = ("--non-interactive", "--color", "never")
 
 
 def stacks_in(listing: str) -> dict[str, int | None]:
-    """From the output of `stack ls --json`: the number of resources in each stack, where the backend tells."""
+    """Parse `stack ls --json` into the number of resources in each stack, which not every backend tells."""
     try:
         return {stack["name"]: stack.get("resourceCount") for stack in json.loads(listing)}
     except (KeyError, TypeError, ValueError):
@@ -22,29 +23,35 @@ def stacks_in(listing: str) -> dict[str, int | None]:
 
 
 class Pulumi:
-    """Previews are never skipped: without one, Pulumi finds a protected resource only after deleting the rest."""
+    """Runs `pulumi`, always with a preview: without, it finds a protected resource only after deleting the rest."""
 
     def __init__(self, fleet: Fleet, runner: Runner) -> None:
         self._program = find_program("pulumi", fleet.path.parent)
         require_pulumi_project(fleet.path.parent)
+        require_muster_program(fleet.path.parent)
         self._fleet = fleet
         self._runner = runner
 
-    def deploy(self, cluster: Cluster, echo: Echo) -> None:
+    def deploy(self, cluster: Cluster, echo: Echo) -> Mapping[str, object]:
         if not self._has_stack(cluster):
             self._runner.run(self._command(cluster, "stack", "init", "--no-select"), echo)
         with self._overrides(cluster, echo):
             self._runner.run(self._command(cluster, "up", "--yes"), echo)
+        try:
+            return dict(json.loads(self._runner.read(self._command(cluster, "stack", "output", "--json"))))
+        except (ProgramFailed, TypeError, ValueError) as error:
+            echo(f"The stack's outputs cannot be read: {error}")
+            return {}
 
     def destroy(self, cluster: Cluster, echo: Echo) -> None:
-        """The empty stack stays, with its history."""
+        """Delete the stack's resources. The empty stack stays, with its history."""
         if not self._has_stack(cluster):
             raise ProgramFailed(f"Pulumi has no stack {cluster.cloud_name}. Check the backend with `pulumi whoami -v`")
         self._runner.run(self._command(cluster, "destroy", "--yes"), echo)
 
     @contextmanager
     def _overrides(self, cluster: Cluster, echo: Echo) -> Iterator[None]:
-        """As with `cdk -c`, an override holds for one run. Pulumi itself would keep it in the stack's file."""
+        """Set the overrides for one run, as `cdk -c` does. Pulumi itself would keep them in the stack's file."""
         forget = self._command(cluster, "config", "rm", OVERRIDES_KEY)
         if self._fleet.overrides is None:
             self._runner.run(forget, echo)

@@ -5,19 +5,40 @@ import os
 import signal
 import subprocess
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from clouds.drift import RefreshPreview, StrayStack
 from clouds.errors import Unreachable
 from clouds.programs.finding import find_program, require_pulumi_project
 from clouds.programs.pulumi import PLAIN, stacks_in
 from clouds.programs.runner import ProgramFailed, cause_in, start
+from fleet.cloud import DeployTool
+from fleet.model import Cluster, Fleet
+from fleet.names import CLOUD_PREFIX
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _FIX = "Check the backend with `pulumi whoami -v`, and the cloud credentials."
 
 
-def stack_sizes(folder: Path, stop: threading.Event) -> dict[str, int | None]:
+def read_stack(cluster: Cluster, stop: threading.Event) -> RefreshPreview | None:
+    stack = cluster.cloud_name
+    if _stack_sizes(cluster.folder, stop).get(stack, 0) == 0:
+        return None
+    return RefreshPreview(stack, refresh_preview(cluster.folder, stack, stop))
+
+
+def stray_stacks(fleet: Fleet, cluster: Cluster, stop: threading.Event) -> Iterator[StrayStack]:
+    declared = {each.cloud_name for each in fleet.clusters if each.cloud.tool == DeployTool.PULUMI}
+    for name, size in _stack_sizes(cluster.folder, stop).items():
+        # A destroyed stack stays, empty.
+        if name.startswith(CLOUD_PREFIX) and name not in declared and size != 0:
+            fix = f"Put its cluster back in the config, or run: pulumi destroy --stack {name}"
+            yield StrayStack(name, "present", fix)
+
+
+def _stack_sizes(folder: Path, stop: threading.Event) -> dict[str, int | None]:
     """The number of resources in each stack of the project, where the backend tells."""
     try:
         return stacks_in(_ask(folder, stop, "stack", "ls"))
@@ -26,7 +47,7 @@ def stack_sizes(folder: Path, stop: threading.Event) -> dict[str, int | None]:
 
 
 def refresh_preview(folder: Path, stack: str, stop: threading.Event) -> dict[str, Any]:
-    """Pulumi's digest of the preview. It has blinded the secrets in it."""
+    """Preview a refresh, and return Pulumi's digest of it, in which secrets are masked."""
     digest = _digest_in(_ask(folder, stop, "refresh", "--preview-only", "--stack", stack))
     if not digest.get("changeSummary"):
         raise Unreachable("pulumi refresh did not print what it had compared", _FIX)
@@ -60,7 +81,7 @@ def _digest_in(output: str) -> dict[str, Any]:
 def _wait(process: "subprocess.Popen[str]", stop: threading.Event) -> tuple[str, str]:
     while True:
         try:
-            return process.communicate(timeout=_LOOK_SECONDS)
+            return process.communicate(timeout=_POLL_SECONDS)
         except subprocess.TimeoutExpired:
             if stop.is_set():
                 # A preview has no state to save.

@@ -1,7 +1,9 @@
 """Run long programs side by side, pass on what they print, and let them stop in order."""
 
+import logging
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -13,17 +15,19 @@ from pathlib import Path
 
 Echo = Callable[[str], None]
 
+_log = logging.getLogger(__name__)
+
 _KEPT_LINES = 200
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR_LINE = re.compile(r"\berror:|_FAILED\b|\bfailed:|DeployStopped:", re.IGNORECASE)
 
 
 class ProgramFailed(Exception):
-    """The message names the program, and quotes what it gave as the cause."""
+    """A program did not succeed. The message names it, and quotes what it gave as the cause."""
 
 
 class Runner:
-    """Several threads may share one."""
+    """Runs programs in one folder, and can interrupt them all. It is thread-safe."""
 
     def __init__(self, folder: Path, variables: Mapping[str, str] | None = None) -> None:
         self._folder = folder
@@ -43,7 +47,7 @@ class Runner:
         self._finish(process, command, list(said))
 
     def read(self, command: Sequence[str | Path]) -> str:
-        """The standard output of a short command."""
+        """Run a short command, and return its standard output."""
         with self._start(command, stderr=subprocess.PIPE) as process:
             output, errors = process.communicate()
         self._finish(process, command, errors.splitlines())
@@ -68,8 +72,14 @@ class Runner:
     def _finish(self, process: "subprocess.Popen[str]", command: Sequence[str | Path], said: Sequence[str]) -> None:
         with self._lock:
             self._running.discard(process)
+        _log.debug("%s ended with code %s", _name(command), process.returncode)
         if process.returncode != 0:
             raise ProgramFailed(f"{_name(command)} ended with code {process.returncode}: {cause_in(said)}")
+
+
+def log_command(command: Sequence[str | Path]) -> None:
+    """Log a program's arguments before it is run. Its environment and input may hold credentials, and are left out."""
+    _log.debug("Running %s", shlex.join(map(str, command)))
 
 
 def start(
@@ -77,6 +87,7 @@ def start(
 ) -> "subprocess.Popen[str]":
     # cdk.json says `python3 app.py`, and that has to be the Python that Muster is installed in.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    log_command(command)
     try:
         return subprocess.Popen(
             command,

@@ -37,12 +37,13 @@ def clean(
     from muster.workflows.checking import conclude, on_every_cluster, run_checks, select_clusters
     from muster.workflows.temporary_pools import with_expired_pools
     from validation.options import Options
+    from validation.tasks.request import Task
 
     asked = Options(owner=run_id)
     if kubeconfig is None:
         fleet = options.load(config, context)
         clusters = select_clusters(fleet, cluster, twin=twin)
-        work = on_every_cluster("clean", fleet, clusters, asked, twin=twin)
+        work = on_every_cluster(Task.CLEAN, fleet, clusters, asked, twin=twin)
         work = with_expired_pools(work, clusters, asked, twin=twin)
     elif run_id is not None:
         raise UsageError("--run-id names temporary pools, which are found through cdk.json and not --kubeconfig.")

@@ -12,6 +12,7 @@ from muster.views.terminal import columns, say, say_json
 
 if TYPE_CHECKING:
     from muster.workflows.waves import Result
+    from validation.result import Verdict
 
 
 def deploy(
@@ -36,37 +37,42 @@ def deploy(
     deployment = Deployment(fleet, clusters)
     results = run_waves(waves_of(fleet, clusters), deployment.deploy, deployment.interrupt, parallel)
 
-    verdicts: dict[str, Verdict] = {}
-    for index, result in enumerate(results):
-        if result.state == State.DONE:
-            verdicts[result.name], remark = deployment.validation_of(fleet.cluster(result.name))
-            if remark:
-                results[index] = replace(result, cause=f"validation {verdicts[result.name]}: {remark}")
+    validations = deployment.validations
+    verdicts = {name: validation.verdict for name, validation in validations.items()}
+    results = [replace(each, cause=validations[each.name].cause) if each.name in verdicts else each for each in results]
     worst = next((each for each in (Verdict.FAILED, Verdict.UNPROVEN) if each in verdicts.values()), Verdict.PASSED)
     if report_dir:
         from muster.pipelines.summary import save_section
 
-        stopped = any(result.state != State.DONE for result in results)
-        save_section(
-            report_dir, "Not deployed in full" if stopped else f"Deployed; validation {worst}", _lines(results)
-        )
-    finish(results, as_json, {each.name: {"validation": verdicts.get(each.name)} for each in results}, worst)
+        title = f"Deployed; validation {worst}" if all_done(results) else "Not deployed in full"
+        save_section(report_dir, title, _lines(results))
+    # Where only a gate has stopped the waves, and every tool has succeeded, it is the gate's verdict that counts.
+    failures = {each.name for each in results if each.state == State.FAILED}
+    stopped = worst if failures and failures <= verdicts.keys() else Verdict.FAILED
+    more = {each.name: {"validation": verdicts.get(each.name)} for each in results}
+    show_results(results, more, worst if all_done(results) else stopped, as_json=as_json)
 
 
-def finish(
-    results: Sequence["Result"], as_json: bool, more: Mapping[str, Mapping[str, Any]], verdict_if_done: str = "passed"
+def show_results(
+    results: Sequence["Result"], more: Mapping[str, Mapping[str, Any]], verdict: "Verdict", *, as_json: bool
 ) -> None:
-    """Print what became of each cluster, and fail unless all are done. `more` adds to a cluster's JSON."""
-    from muster.workflows.waves import State
+    """Print what became of each cluster, and unless all are done, exit with the verdict's code.
 
-    complete = all(result.state == State.DONE for result in results)
+    `more` adds to a cluster's JSON.
+    """
     if as_json:
         clusters = [{**vars(result), **more.get(result.name, {})} for result in results]
-        say_json({"schema": 1, "verdict": verdict_if_done if complete else "failed", "clusters": clusters})
+        say_json({"schema": 1, "verdict": verdict, "clusters": clusters})
     else:
         say("\n".join(_lines(results)))
-    if not complete:
-        raise typer.Exit(1)
+    if not all_done(results):
+        raise typer.Exit(verdict.exit_code)
+
+
+def all_done(results: Sequence["Result"]) -> bool:
+    from muster.workflows.waves import State
+
+    return all(result.state == State.DONE for result in results)
 
 
 def _lines(results: Sequence["Result"]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import typer
 
 from fleet.shared.errors import UsageError
 from muster.commands import options
-from muster.commands.deploy import finish
+from muster.commands.deploy import all_done, show_results
 from muster.views.terminal import agrees, progress, say_json
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def destroy(
     from muster.workflows import teardown
     from muster.workflows.deployment import Deployment
     from muster.workflows.waves import run_waves, waves_of
+    from validation.result import Verdict
     from validation.tasks.hooks import IGNORE_WORKLOADS
 
     fleet = options.load(config, context)
@@ -51,16 +52,15 @@ def destroy(
     guards = () if ignore_workloads else (teardown.still_busy,)
     waves = waves_of(fleet, clusters)[::-1]
     results = run_waves(waves, lambda each: deployment.destroy(each, guards), deployment.interrupt, parallel)
-    finish(results, as_json, {each.name: {"volumes_left": each.volumes} for each in inspections})
+    more = {each.name: {"volumes_left": each.volumes} for each in inspections}
+    show_results(results, more, Verdict.PASSED if all_done(results) else Verdict.FAILED, as_json=as_json)
 
 
 def _announce(cluster: "Cluster", inspection: "Inspection") -> None:
-    from fleet.cloud import Cloud
-
-    if cluster.cloud == Cloud.EXISTING:
-        progress(f"{cluster.name}: its schedulers would be uninstalled, with their queues and finished jobs")
-    else:
+    if cluster.cloud.is_managed:
         progress(f"{cluster.name}: the cluster would be deleted, with all that is in it")
+    else:
+        progress(f"{cluster.name}: its schedulers would be uninstalled, with their queues and finished jobs")
     if inspection.objection:
         progress(f"{cluster.name}: {inspection.objection}")
     if inspection.volumes is None:

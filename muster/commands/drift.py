@@ -34,11 +34,14 @@ def drift(
     """
     from muster.workflows.checking import conclude, select_clusters
     from muster.workflows.drifting import Drifting
+    from validation.drift.cloud import CloudLayer
 
     if yes and not repair:
         raise UsageError("--yes answers the question of --repair. Pass both, or neither.")
     fleet = options.load(config, context, optional_schedulers)
     clusters = select_clusters(fleet, cluster, twin=twin)
+    if not twin:
+        CloudLayer(fleet).refuse_other_project(clusters)
     drifting = Drifting(fleet, clusters, twin=twin, fail_on_pending=fail_on == FailOn.PENDING)
     report = drifting.repair(yes=yes, as_json=as_json) if repair else drifting.read(as_json=as_json)
     conclude(report, as_json=as_json, report_dir=report_dir)

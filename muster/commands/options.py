@@ -18,7 +18,7 @@ DEFAULT_CONFIG = Path("cdk.json")
 
 
 def _config_file(path: Path) -> Path:
-    """A twin is known by its config's file, also when the folder was named."""
+    """The config's file, also when its folder was named. A twin is known by that path."""
     return file_at(path, DEFAULT_CONFIG.name)
 
 
@@ -73,8 +73,8 @@ def check_groups(only: str | None) -> frozenset[str]:
 
 
 @contextmanager
-def nothing_to_collect() -> Iterator[None]:
-    """For work that makes a great many objects and no garbage. Looking for some can take as long as the work."""
+def gc_paused() -> Iterator[None]:
+    """Pause the garbage collector, which can double the time of work that makes many objects and no garbage."""
     gc.disable()
     try:
         yield
@@ -83,11 +83,11 @@ def nothing_to_collect() -> Iterator[None]:
         gc.enable()
 
 
-@nothing_to_collect()
+@gc_paused()
 def load(
     config: Path, context: list[str] | None, optional_schedulers: str | None = None, *, need_charts: bool = True
 ) -> "Fleet":
-    """The fleet that these options name. Its warnings go to standard error."""
+    """Load the fleet that these options name. Its warnings go to standard error."""
     from charts.load import load_config
     from fleet.resolver.overrides import run_overrides
     from validation.reports.redaction import remember_secrets

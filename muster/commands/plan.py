@@ -11,7 +11,7 @@ from muster.views.terminal import say, say_json
 
 if TYPE_CHECKING:
     from fleet.model import Fleet
-    from muster.workflows.changes import Changes
+    from muster.views.change_view import Changes
 
 
 def plan(
@@ -28,7 +28,7 @@ def plan(
 
     Example: muster plan -c helm_enabled_overrides=slurm
     """
-    from muster.views import plan_view
+    from muster.views import change_view, plan_view
 
     fleet = options.load(config, context)
     clusters = fleet.select(cluster)
@@ -36,13 +36,15 @@ def plan(
     if changes is None:
         title, text = "What the config deploys", "\n\n".join("\n".join(plan_view.plan_lines(each)) for each in clusters)
     else:
-        title, text = "What would change", "\n".join(plan_view.change_lines(changes))
+        title, text = "What would change", "\n".join(change_view.change_lines(changes))
     if report_dir:
         from muster.pipelines.summary import save_section
 
         save_section(report_dir, title, [text])
     if as_json:
-        say_json(plan_view.plan_document(fleet, clusters, changes))
+        with options.gc_paused():
+            document = plan_view.plan_document(fleet, clusters, changes)
+        say_json(document)
     else:
         say(text)
 

@@ -101,7 +101,7 @@ def status(
 
 
 def _selected(config: Path, context: list[str] | None, names: list[str] | None) -> list["Twin"]:
-    """The config is read only to catch a mistyped name or path, so a twin outlasts a bad edit of it."""
+    """The named twins, or all. The config is read only to catch a typo, so that a twin outlasts a bad edit."""
     from twin import registry
 
     known = {twin.name: twin for twin in registry.known(config)}

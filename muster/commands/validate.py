@@ -34,6 +34,7 @@ def validate(
     """
     from muster.workflows.checking import check_pipelines, conclude, on_every_cluster, run_checks, select_clusters
     from validation.options import Options
+    from validation.tasks.request import Task
 
     asked = Options(only=options.check_groups(only), deep=deep, owner=run_id)
     fleet = options.load(config, context, optional_schedulers)
@@ -45,6 +46,7 @@ def validate(
         clusters = clusters_for_temporary_pools(clusters, asked, named=bool(cluster), twin=twin)
     elif run_id is not None:
         raise UsageError("--run-id labels temporary pools. Give it with --temporary-pools.")
-    work = on_every_cluster("temporary-pools" if temporary_pools else "validate", fleet, clusters, asked, twin=twin)
+    task = Task.TEMPORARY_POOLS if temporary_pools else Task.VALIDATE
+    work = on_every_cluster(task, fleet, clusters, asked, twin=twin)
     report = run_checks(work, asked, as_json=as_json, settled=pipelines)
     conclude(report, as_json=as_json, report_dir=report_dir)

@@ -46,7 +46,7 @@ def vertex(
         if not paths:
             raise UsageError("Name a compiled pipeline, or list some under vertex.pipelines in cdk.json.")
         names = Names.of(strategy or settings.get("strategy_parameter"), wait or settings.get("wait_parameter"))
-        with options.nothing_to_collect():
+        with options.gc_paused():
             entry = check_files(paths, names)
     except UsageError as error:
         raise UsageError(safe(str(error))) from None

@@ -5,10 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
-from fleet.cloud import Cloud
+from charts.versions import version_rules
+from clouds.catalog import provider_of
 from fleet.model import Cluster, Fleet
+from fleet.shared.errors import Mistake
 from muster.doctor import programs, rehearsing
+from muster.doctor.answers import check_of
 from validation.result import Check, ClusterReport, Report, skipped
+from validation.tasks.isolation import unexpected
 
 # With a space, so that no cluster has the name.
 REHEARSING = "for rehearsing"
@@ -22,8 +26,11 @@ def examine(fleet: Fleet | None, clusters: Sequence[Cluster]) -> Report:
     parts: list[Callable[[], ClusterReport]] = [
         lambda: ClusterReport(REHEARSING, tuple(rehearsing.checks(clusters if fleet else None))),
         partial(_deploying, fleet, clusters),
-        *(partial(_examiner(cluster.cloud), fleet, cluster) for cluster in clusters if fleet),
+        *(partial(examine_cluster, fleet, cluster) for cluster in clusters if fleet),
     ]
+    # Each cloud's SDK is imported here, since imports on several threads at once can deadlock.
+    for cloud in {cluster.cloud for cluster in clusters}:
+        _ = provider_of(cloud).readiness
     # Unlike an executor's, these threads do not hold up Ctrl-C.
     with ThreadPool(_AT_ONCE) as pool:
         reports = pool.map(lambda part: part(), parts, chunksize=1)
@@ -37,16 +44,16 @@ def _deploying(fleet: Fleet | None, clusters: Sequence[Cluster]) -> ClusterRepor
     return ClusterReport(DEPLOYING, tuple(programs.checks(fleet.path, clusters)))
 
 
-def _examiner(cloud: Cloud) -> Callable[[Fleet, Cluster], ClusterReport]:
-    """Each cloud's SDK is loaded only for a cluster of that cloud."""
-    if cloud == Cloud.AWS:
-        from muster.doctor import aws
+def examine_cluster(fleet: Fleet, cluster: Cluster) -> ClusterReport:
+    """Ask the cluster's cloud whether it is ready for a deploy."""
+    try:
+        readiness = provider_of(cluster.cloud).readiness(fleet, cluster, version_problem)
+    except Exception as error:
+        return ClusterReport(cluster.name, (Check.of("deploy.readiness", unexpected(error)),))
+    checks = tuple(check_of(check_id, answer) for check_id, answer in readiness.answers.items())
+    return ClusterReport(cluster.name, checks, not_covered=readiness.not_covered)
 
-        return aws.examine
-    if cloud == Cloud.GCP:
-        from muster.doctor import gcp
 
-        return gcp.examine
-    from muster.doctor import existing
-
-    return existing.examine
+def version_problem(cluster: Cluster) -> str | None:
+    """Why the cluster's charts cannot run on its Kubernetes version, or None."""
+    return next((broken.problem for broken in version_rules(cluster) if isinstance(broken, Mistake)), None)

@@ -9,9 +9,11 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import assert_never
 
 from packaging.version import Version
 
+from clouds.catalog import provider_of
 from clouds.errors import Unreachable
 from clouds.programs.finding import (
     HOW_TO_GET,
@@ -20,13 +22,15 @@ from clouds.programs.finding import (
     require_config_name,
     require_pulumi_project,
 )
-from clouds.programs.runner import cause_in
-from fleet.cloud import Cloud
+from clouds.programs.pulumi_project import require_muster_program
+from clouds.programs.runner import cause_in, log_command
+from clouds.readiness import Answer, State, ask, blocked, not_ready, ready, unknown
+from fleet.cloud import DeployTool
 from fleet.model import Cluster
-from fleet.shared.programs import GKE_AUTH_PLUGIN, OLDEST_NODE
+from fleet.shared.programs import OLDEST_NODE
 from fleet.shared.reading.files import read_text
-from muster.doctor.asking import asked, blocked
-from validation.result import Check, Outcome, Verdict, failed, passed, unproven
+from muster.doctor.answers import check_of
+from validation.result import Check
 
 _TESTED_PULUMI = Version("3.252")
 _TIMEOUT_SECONDS = 60
@@ -35,22 +39,36 @@ _NO_CALLS_HOME = {"CDK_DISABLE_CLI_TELEMETRY": "true", "PULUMI_SKIP_UPDATE_CHECK
 
 
 def checks(config: Path, clusters: Collection[Cluster]) -> Iterator[Check]:
-    folder, clouds = config.parent, {cluster.cloud for cluster in clusters}
-    yield asked("deploy.config", partial(_config, config, clouds))
-    if Cloud.AWS in clouds:
-        yield asked("deploy.node", partial(_program, "node", folder, Version(str(OLDEST_NODE))))
-        yield asked("deploy.cdk", partial(_program, "cdk", folder, oldest_cdk()))
-    if stacks := [cluster.cloud_name for cluster in clusters if cluster.cloud != Cloud.AWS]:
-        pulumi, project = asked("deploy.pulumi", partial(_pulumi, folder)), "deploy.pulumi-project"
-        yield pulumi
-        absent = pulumi.verdict == Verdict.FAILED
-        yield blocked(project, pulumi) if absent else asked(project, partial(_pulumi_project, folder, stacks))
-    if Cloud.GCP in clouds:
-        yield asked(f"deploy.{GKE_AUTH_PLUGIN}", partial(_program, GKE_AUTH_PLUGIN, folder, Version("0")))
+    return (check_of(check_id, answer) for check_id, answer in _answers(config, clusters))
+
+
+def _answers(config: Path, clusters: Collection[Cluster]) -> Iterator[tuple[str, Answer]]:
+    folder = config.parent
+    yield "deploy.config", ask(partial(_config, config, {cluster.cloud.tool for cluster in clusters}))
+    for tool in DeployTool:
+        if stacks := [cluster.cloud_name for cluster in clusters if cluster.cloud.tool == tool]:
+            yield from _of_tool(tool, folder, stacks)
+    for plugin in dict.fromkeys(plugin for cluster in clusters for plugin in provider_of(cluster.cloud).plugins):
+        yield f"deploy.{plugin}", ask(partial(_program, plugin, folder, Version("0")))
+
+
+def _of_tool(tool: DeployTool, folder: Path, stacks: Collection[str]) -> Iterator[tuple[str, Answer]]:
+    match tool:
+        case DeployTool.CDK:
+            yield "deploy.node", ask(partial(_program, "node", folder, Version(str(OLDEST_NODE))))
+            yield "deploy.cdk", ask(partial(_program, "cdk", folder, oldest_cdk()))
+        case DeployTool.PULUMI:
+            pulumi = ask(partial(_pulumi, folder))
+            yield "deploy.pulumi", pulumi
+            absent = pulumi.state == State.NOT_READY
+            project = blocked("deploy.pulumi") if absent else ask(partial(_pulumi_project, folder, stacks))
+            yield "deploy.pulumi-project", project
+        case _:
+            assert_never(tool)
 
 
 def oldest_cdk() -> Version:
-    """The `cdk` that the installed library names in what it synthesizes. Importing it would start Node.js."""
+    """The oldest `cdk` that the installed library accepts, read from its files. Importing it would start Node.js."""
     files = metadata.files("aws-cdk.cloud-assembly-schema") or ()
     with tarfile.open(next(file.locate() for file in files if file.suffix == ".tgz")) as package:
         stated = package.extractfile("package/cli-version.json")
@@ -58,45 +76,46 @@ def oldest_cdk() -> Version:
         return Version(json.load(stated)["version"])
 
 
-def _config(config: Path, clouds: Collection[Cloud]) -> Outcome:
+def _config(config: Path, tools: Collection[DeployTool]) -> Answer:
     require_config_name(config)
-    if Cloud.AWS in clouds:
+    if DeployTool.CDK in tools:
         require_cdk_project(config)
-    return passed(f"the deploy tools will read {config}")
+    return ready(f"the deploy tools will read {config}")
 
 
-def _program(name: str, folder: Path, oldest: Version) -> Outcome:
+def _program(name: str, folder: Path, oldest: Version) -> Answer:
     path = str(find_program(name, folder))
     version = _version(path, "--version", HOW_TO_GET[name])
     if version < oldest:
-        return failed(f"{path} is version {version}, and Muster needs {oldest} or later", HOW_TO_GET[name])
-    return passed(f"{path} is version {version}")
+        return not_ready(f"{path} is version {version}, and Muster needs {oldest} or later", HOW_TO_GET[name])
+    return ready(f"{path} is version {version}")
 
 
-def _pulumi(folder: Path) -> Outcome:
+def _pulumi(folder: Path) -> Answer:
     path, fix = str(find_program("pulumi", folder)), HOW_TO_GET["pulumi"]
     version = _version(path, "version", fix)
     if version < _TESTED_PULUMI:
-        return unproven(f"{path} is version {version}, and none before {_TESTED_PULUMI} was tested", fix)
-    return passed(f"{path} is version {version}")
+        return unknown(f"{path} is version {version}, and none before {_TESTED_PULUMI} was tested", fix)
+    return ready(f"{path} is version {version}")
 
 
-def _pulumi_project(folder: Path, stacks: Collection[str]) -> Outcome:
+def _pulumi_project(folder: Path, stacks: Collection[str]) -> Answer:
     require_pulumi_project(folder)
+    require_muster_program(folder)
     fix = "Run `pulumi login`, and check that its backend can be reached."
     said = _output([str(find_program("pulumi", folder)), "whoami", "--json", "--non-interactive"], fix, folder)
     try:
         login = json.loads(said)
         user, backend = login["user"], str(login["url"])
     except (KeyError, TypeError, ValueError):
-        return unproven("pulumi whoami does not name its user and backend", fix)
+        return unknown("pulumi whoami does not name its user and backend", fix)
     # Only Pulumi's own service has a key of its own for each stack.
     if not backend.startswith("http") and not {_PASSPHRASE, f"{_PASSPHRASE}_FILE"} & os.environ.keys():
         for stack in stacks:
             if not _has_key(folder / f"Pulumi.{stack}.yaml"):
                 fix = f"Set {_PASSPHRASE}, or run: pulumi stack init {stack} --secrets-provider KMS_KEY_URL"
-                return failed(f"on this backend, the stack {stack} needs a passphrase or a key", fix)
-    return passed(f"its backend knows you as {user}")
+                return not_ready(f"on this backend, the stack {stack} needs a passphrase or a key", fix)
+    return ready(f"its backend knows you as {user}")
 
 
 def _has_key(settings: Path) -> bool:
@@ -112,6 +131,7 @@ def _version(path: str, argument: str, fix: str) -> Version:
 
 def _output(command: list[str], fix: str, folder: Path | None = None) -> str:
     name = " ".join(command[:2])
+    log_command(command)
     try:
         result = subprocess.run(
             command,

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fleet.cloud import Cloud
+from fleet.cloud import DeployTool
 from fleet.model import Cluster
 from fleet.shared.folders import cache_directory
 from twin import host
@@ -16,7 +16,7 @@ _BUILD_GB = 4
 
 
 def checks(clusters: Sequence[Cluster] | None) -> Iterator[Check]:
-    """Without a config, for every system; but then it is no fault that one cannot run."""
+    """Check the platform, the cache and the systems' programs. Without a config, one that cannot run is skipped."""
     if obstacle := host.unsupported():
         yield Check.of("rehearse.platform", failed(*obstacle))
         return
@@ -29,7 +29,7 @@ def checks(clusters: Sequence[Cluster] | None) -> Iterator[Check]:
     from twin.tools import GoProgram, cache
 
     systems = list(SYSTEMS) if clusters is None else needs.systems_of(map(build_plan, clusters))
-    with_cdk = clusters is None or any(cluster.cloud == Cloud.AWS for cluster in clusters)
+    with_cdk = clusters is None or any(cluster.cloud.tool == DeployTool.CDK for cluster in clusters)
     absent = cache.missing(needs.with_runtimes(needs.tools_of(systems), with_cdk=with_cdk))
     if absent:
         builds = any(isinstance(tool, GoProgram) for tool in absent)

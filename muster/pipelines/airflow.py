@@ -8,7 +8,6 @@ from pathlib import Path
 
 from jinja2 import StrictUndefined, Template
 
-from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.shared.errors import UsageError
 from muster.pipelines.files import MARK
@@ -38,7 +37,7 @@ class ScheduledCheck:
 
     @property
     def cleanup(self) -> int:
-        """What the check gets to clean up once its time is over, and what the teardown gets."""
+        """The minutes that the check has to clean up after its timeout. The teardown has as many."""
         return _CLEANUP_MINUTES + (DELETE_SECONDS // 60 if self.temporary else 0)
 
     @property
@@ -62,7 +61,7 @@ class Worker:
 
 
 def scheduled_checks(clusters: Sequence[Cluster], start: str, *, temporary_pools: bool) -> list[ScheduledCheck]:
-    """A cluster's checks follow one another. Different clusters are checked at the same time."""
+    """Schedule the checks: those of one cluster in a row, and different clusters at the same time."""
     if not (time := re.fullmatch(r"([01][0-9]|2[0-3]):([0-5][0-9])", start)):
         raise UsageError(f'--start takes a time in UTC such as 08:00, not "{start}".')
     checks = []
@@ -71,7 +70,7 @@ def scheduled_checks(clusters: Sequence[Cluster], start: str, *, temporary_pools
         if cluster.tpu_pools:
             checks.append(ScheduledCheck(cluster.name, False, minute, timeout))
             minute = checks[-1].end
-        if temporary_pools and cluster.cloud == Cloud.GCP:
+        if temporary_pools and cluster.cloud.has_gke_api:
             # What would keep it from running is better said now than every morning.
             temporary_pool(cluster, "trial")
             checks.append(ScheduledCheck(cluster.name, True, minute, timeout))
@@ -81,7 +80,7 @@ def scheduled_checks(clusters: Sequence[Cluster], start: str, *, temporary_pools
 
 
 def dag_file(checks: Sequence[ScheduledCheck], worker: Worker) -> str:
-    """All that comes from the user is in one literal."""
+    """The text of the DAG file. All that comes from the user is in one literal, so none of it can run."""
     data = [
         {
             "dag_id": check.dag_id,

@@ -19,7 +19,7 @@ class State(StrEnum):
 
 
 def read_generated(path: Path) -> str | None:
-    """Its text, however git or an editor has saved it. None if there is no such file."""
+    """Read a generated file, however git or an editor has saved it. None if there is no such file."""
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except FileNotFoundError:
@@ -29,7 +29,7 @@ def read_generated(path: Path) -> str | None:
 
 
 def state_of(path: Path, wanted: str | None) -> State:
-    """A file that is no longer wanted has None for its text."""
+    """Compare a file with the text that it should have, which is None if it should not exist."""
     found = read_generated(path)
     if found == wanted:
         return State.CURRENT
@@ -41,7 +41,7 @@ def write_generated(path: Path, text: str) -> None:
 
 
 def update_generated(files: Mapping[Path, str | None]) -> None:
-    """Write each file, or remove it if its text is None. One that is somebody's own keeps all as they are."""
+    """Write each file, or remove it if its text is None. If Muster did not write one of them, none is touched."""
     for path in files:
         if (found := read_generated(path)) is not None and MARK not in found.partition("\n")[0]:
             raise UsageError(f"{path} exists, and Muster did not write it. Move it away.")

@@ -27,7 +27,7 @@ class Project:
 
 
 def find_project(config: Path) -> Project:
-    """A folder that is in no repository yet is taken for the top of one."""
+    """Find the config's repository. A folder that is in none yet is taken for the top of one."""
     if config.name != CONFIG_FILE:
         raise UsageError(f"A pipeline deploys the file {CONFIG_FILE}, not {config.name}. Give it that name.")
     root = next((folder for folder in config.parents if (folder / ".git").exists()), config.parent)

@@ -16,14 +16,14 @@ _TOO_LONG = "The report is too long for a summary. It is among the run's artifac
 
 
 def section(title: str, lines: Iterable[str]) -> str:
-    """The lines stay text, whatever is in them."""
+    """A Markdown section with the lines in a code block, which nothing in them can end."""
     text = printable(redact("\n".join(lines)))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"## {title}\n\n{fence}text\n{text}\n{fence}\n"
 
 
 def save_section(folder: Path, title: str, lines: Iterable[str]) -> None:
-    """The step's work is done by now, so a failure here does not change its exit code."""
+    """Write a section as the folder's summary. A failure only warns, since the step's work is done."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / MARKDOWN_FILE, section(title, lines))

@@ -29,7 +29,7 @@ class _Generator(GenerateJsonSchema):
         return {**block, "patternProperties": {_COMMENT_KEY: {}}}
 
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
-        """Pydantic's own lets a key that breaks the pattern through, with any value."""
+        """The schema of a mapping. Pydantic's own would accept a key that breaks the pattern, with any value."""
         keys, values = (self.generate_inner(part) for part in (schema["keys_schema"], schema["values_schema"]))
         names = {"propertyNames": {"pattern": f"{keys['pattern']}|{_COMMENT_KEY}"}} if "pattern" in keys else {}
         return {"type": "object", **names, "additionalProperties": values, "patternProperties": {_COMMENT_KEY: {}}}

@@ -23,7 +23,7 @@ def origin() -> str | None:
 
 
 def pinned_url(record: Mapping[str, Any]) -> str:
-    """From a record of PEP 610. A branch or tag can move, so a repository is pinned by its commit."""
+    """The URL in a PEP 610 record. A branch or tag can move, so a repository is pinned by its commit."""
     url: str = record["url"]
     if repository := record.get("vcs_info"):
         url = f"{repository['vcs']}+{url}@{repository['commit_id']}"

@@ -62,7 +62,7 @@ def project_name_from(folder_name: str) -> str:
 
 
 def starter_context(name: str, region: str, gcp_project: str | None) -> dict[str, Any]:
-    """One cluster, and no pool but its system pool."""
+    """The config of a new project: one cluster, with no pool but its system pool."""
     on_aws = {"deployment_regions": {"regional": [region]}}
     return {
         "project_name": name,

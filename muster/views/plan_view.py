@@ -1,16 +1,13 @@
 """A fleet's plan, for people and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from charts.plan import build_plan, outline
 from charts.steps import Release, Step
 from fleet.model import Cluster, Fleet, Pool, Team
-from muster.commands.options import nothing_to_collect
+from muster.views.change_view import Changes
 from muster.views.terminal import columns
-
-if TYPE_CHECKING:
-    from muster.workflows.changes import Changes
 
 
 def plan_lines(cluster: Cluster) -> Iterator[str]:
@@ -27,23 +24,7 @@ def plan_lines(cluster: Cluster) -> Iterator[str]:
             yield from columns(rows, indent="    ")
 
 
-def change_lines(changes: "Changes") -> Iterator[str]:
-    """What ends work or deletes something is in capitals."""
-    losses = 0
-    for name, found in changes.items():
-        yield name if found else f"{name}: no change"
-        rows = []
-        for change in found:
-            losses += change.is_loss
-            action = change.action.upper() if change.is_loss else change.action
-            rows.append((action, f"{change.kind} {change.name}", change.detail))
-        yield from columns(rows, indent="  ")
-    yield ""
-    yield f"Changes: {sum(map(len, changes.values()))}. Of these, {losses} would replace or remove something."
-
-
-@nothing_to_collect()
-def plan_document(fleet: Fleet, clusters: Sequence[Cluster], changes: "Changes | None" = None) -> dict[str, Any]:
+def plan_document(fleet: Fleet, clusters: Sequence[Cluster], changes: Changes | None = None) -> dict[str, Any]:
     listed = [{"cluster": name, **vars(change)} for name, found in (changes or {}).items() for change in found]
     return {
         "schema": 1,

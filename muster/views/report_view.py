@@ -10,7 +10,7 @@ from validation.result import Check, Report
 
 
 def safe(text: str) -> str:
-    """Words from a cluster, a config or a user's file, fit for a terminal and for a CI system's log."""
+    """Make text from a cluster, a config or a file fit for a terminal and a CI log: one line, no credentials."""
     return one_line(redact(text))
 
 

@@ -31,7 +31,7 @@ def complain(message: str) -> None:
 
 
 def agrees(question: str) -> bool:
-    """Where nobody can be asked, the answer is no."""
+    """Ask a question of yes or no. Where nobody can be asked, the answer is no."""
     progress(f"{question} [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 

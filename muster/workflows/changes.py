@@ -2,51 +2,25 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from charts.plan import upstream_steps
 from charts.steps import Release
 from charts.versions import minor
-from clouds.aws.names import node_group
+from clouds.catalog import provider_of
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet, Pool
+from muster.views.change_view import Action, Change, Changes
 
 # Top-level settings that show in a cluster's pools, teams and releases, or are compared by themselves.
 _SHOWN_ELSEWHERE = {
     *("project_name", "deployment_regions", "existing_clusters", "kubernetes_version", "kubernetes_version_regions"),
     *("helm", "helm_regions", "helm_enabled_overrides", "system_pool", "node_pools", "teams"),
 }
-# GKE makes every node of a pool anew for a change in one of these.
-_FIXED_ON_GKE = {"machine_type", "zone", "capacity", "reservation", "topology", "disk_gib"}
-
-
-class Action(StrEnum):
-    ADD = "add"
-    CHANGE = "change"
-    REPLACE = "replace"
-    REMOVE = "remove"
-
-
-@dataclass(frozen=True)
-class Change:
-    action: Action
-    # "cluster", "pool", "team", "release" or "setting"
-    kind: str
-    name: str
-    detail: str = ""
-
-    @property
-    def is_loss(self) -> bool:
-        return self.action in (Action.REPLACE, Action.REMOVE)
-
-
-Changes = dict[str, list[Change]]
 
 
 def compare(old: Fleet, new: Fleet, wanted: Sequence[str] | None = None) -> Changes:
-    """By the name of the cluster. Clusters are matched by their place, since a new project_name renames them."""
+    """The changes by cluster name. Clusters are matched by cloud and region, as a new project_name renames them."""
     before = {(cluster.cloud, cluster.region): cluster for cluster in old.clusters}
     changes = {}
     for cluster in new.clusters:
@@ -60,16 +34,13 @@ def compare(old: Fleet, new: Fleet, wanted: Sequence[str] | None = None) -> Chan
 
 
 def _cluster(old: Cluster, new: Cluster) -> Iterator[Change]:
-    foundation = differences(_foundation(old), _foundation(new))
-    if None in (old.settings.aws.account, new.settings.aws.account):
-        # Naming the account for the first time moves nothing.
-        foundation.pop("aws.account", None)
-    if foundation:
-        yield Change(Action.REPLACE, "cluster", new.name, _describe(foundation))
+    config = provider_of(new.cloud).config
+    if identity := differences(config.identity(old, new), config.identity(new, old)):
+        yield Change(Action.REPLACE, "cluster", new.name, _describe(identity))
         return
     if old.kubernetes_version != new.kubernetes_version:
         step = minor(new.kubernetes_version)[1] - minor(old.kubernetes_version)[1]
-        refused = step != 1 and new.cloud != Cloud.EXISTING
+        refused = step != 1 and new.cloud.is_managed
         note = "; the cloud refuses this, since it moves up by one minor version at a time" if refused else ""
         detail = f"Kubernetes {old.kubernetes_version} -> {new.kubernetes_version}{note}"
         yield Change(Action.CHANGE, "cluster", new.name, detail)
@@ -80,47 +51,24 @@ def _cluster(old: Cluster, new: Cluster) -> Iterator[Change]:
         yield Change(Action.CHANGE, "setting", path, text)
 
 
-def _foundation(cluster: Cluster) -> dict[str, Any]:
-    """What a cluster cannot change without becoming another."""
-    settings = cluster.settings
-    if cluster.cloud == Cloud.AWS:
-        network = settings.aws.network(cluster.region)
-        vpc = {"vpc_id": network.vpc_id, "cidr": None if network.vpc_id else network.cidr}
-        place = {"networks": {cluster.region: {**vpc, "zones": network.zones_in(cluster.region)}}}
-        return {"project_name": settings.project_name, "aws": place | {"account": settings.aws.account}}
-    if cluster.cloud == Cloud.GCP and settings.gcp:
-        return {"project_name": settings.project_name, "gcp": settings.gcp.model_dump(include={"project", "network"})}
-    # An existing cluster is known by its name. Another context is only another way to it.
-    return {}
-
-
 def _other_settings(cluster: Cluster) -> dict[str, Any]:
-    settings = cluster.settings.model_dump(mode="json", exclude=_SHOWN_ELSEWHERE)
-    for cloud in {Cloud.AWS, Cloud.GCP} - {cluster.cloud}:
-        del settings[cloud]
-    if cluster.cloud == Cloud.AWS:
-        settings["aws"]["networks"] = {cluster.region: cluster.settings.aws.network(cluster.region).model_dump()}
-    elif cluster.cloud == Cloud.GCP:
-        del settings["gcp"]["regions"]
-    else:
-        settings["existing_clusters"] = {cluster.name: cluster.existing.model_dump()}
-    return settings
+    """The settings that no other comparison covers, without the blocks of other clouds."""
+    own = provider_of(cluster.cloud).config
+    foreign = {provider_of(cloud).config.KEY for cloud in Cloud} - {own.KEY}
+    settings = cluster.settings.model_dump(mode="json", exclude=_SHOWN_ELSEWHERE | foreign)
+    return {**settings, own.KEY: own.settings_of(cluster)}
 
 
 def _pools(old: Cluster, new: Cluster) -> Iterator[Change]:
     before = {pool.name: pool for pool in old.pools}
-    ours = new.cloud != Cloud.EXISTING
+    ours = new.cloud.is_managed
     for pool in new.pools:
         previous = before.pop(pool.name, None)
         if previous is None:
             yield Change(Action.ADD, "pool", pool.name, pool.machine.name)
             continue
         changed = differences(_pool_facts(previous), _pool_facts(pool))
-        if new.cloud == Cloud.AWS:
-            replaced = node_group(old, previous) != node_group(new, pool)
-        else:
-            replaced = ours and not _FIXED_ON_GKE.isdisjoint(changed)
-        if replaced:
+        if provider_of(new.cloud).config.replaces_pool((old, previous), (new, pool), changed):
             cause = _describe(changed) or "its tags or subnets change"
             yield Change(Action.REPLACE, "pool", pool.name, f"{cause}; work on its nodes ends")
         elif ours and (dropped := previous.groups[len(pool.groups) :]):

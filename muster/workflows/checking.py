@@ -22,6 +22,7 @@ from validation import vertex
 from validation.options import Listener, Options
 from validation.result import Check, ClusterReport, Report
 from validation.tasks.reach import run_task
+from validation.tasks.request import Task
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ Work = Callable[[Listener], Awaitable[Sequence[ClusterReport]]]
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Ctrl-C, a cancelled CI job and a closed terminal. `nohup` still holds."""
+    """The signals that stop a run: Ctrl-C, a cancelled CI job and, except under `nohup`, a closed terminal."""
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     return [signal.SIGINT, signal.SIGTERM, *hang_up]
 
@@ -57,6 +58,7 @@ def run_checks(work: Work, options: Options, *, as_json: bool, settled: Sequence
 
 
 def conclude(report: Report, *, as_json: bool, report_dir: Path | None = None) -> NoReturn:
+    """End the command with the report's usual summary."""
     finish(report, summary_lines(report), as_json=as_json, report_dir=report_dir)
 
 
@@ -76,7 +78,7 @@ def check_pipelines(fleet: Fleet, options: Options, *, as_json: bool, report_dir
     return pipelines
 
 
-def on_every_cluster(task: str, fleet: Fleet, clusters: Sequence[Cluster], options: Options, *, twin: bool) -> Work:
+def on_every_cluster(task: Task, fleet: Fleet, clusters: Sequence[Cluster], options: Options, *, twin: bool) -> Work:
     endpoints = [twin_endpoint(fleet, cluster) if twin else None for cluster in clusters]
 
     async def work(listener: Listener) -> Sequence[ClusterReport]:
@@ -87,7 +89,7 @@ def on_every_cluster(task: str, fleet: Fleet, clusters: Sequence[Cluster], optio
 
 
 def select_clusters(fleet: Fleet, names: Sequence[str] | None, *, twin: bool) -> Sequence[Cluster]:
-    """With `--twin` and no `--cluster`, the clusters whose twins were started."""
+    """The named clusters. Without names it is all of them, or with `--twin` those whose twins were started."""
     if names or not twin:
         return fleet.select(names)
     from twin import registry

@@ -1,18 +1,17 @@
-"""Deploy or destroy one cluster, with whichever of CDK and Pulumi it belongs to."""
+"""Deploy or destroy one cluster, with its cloud's tool."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
+from clouds.catalog import provider_of
 from clouds.errors import Unreachable
-from clouds.programs.cdk import Cdk
 from clouds.programs.finding import Missing, find_program, require_config_name
-from clouds.programs.pulumi import Pulumi
 from clouds.programs.runner import Echo, ProgramFailed, Runner
-from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from fleet.shared.errors import UsageError
-from fleet.shared.programs import GKE_AUTH_PLUGIN
 from muster.views.terminal import progress
-from validation.guards.announcement import heard_in
+from validation.guards.announcement import Announcement
+from validation.guards.gate import lets_through
 from validation.result import Verdict
 from validation.tasks.hooks import EXPECTED_CONFIG
 
@@ -20,13 +19,30 @@ from validation.tasks.hooks import EXPECTED_CONFIG
 Guard = Callable[[Fleet, Cluster], str | None]
 
 
-def wrong_account(_: Fleet, cluster: Cluster) -> str | None:
-    if cluster.cloud != Cloud.AWS:
-        return None
-    from clouds.aws.access import check_account
+@dataclass(frozen=True)
+class Validation:
+    """How the validation of a stack that was deployed has ended."""
 
+    verdict: Verdict
+    remark: str
+
+    @property
+    def cause(self) -> str:
+        """What there is to say about it. Of a plain pass, nothing."""
+        return f"validation {self.verdict}: {self.remark}" if self.remark or self.verdict.is_bad else ""
+
+
+def judge_outputs(cluster: Cluster, outputs: Mapping[str, object]) -> Validation:
+    """Read a deployed stack's verdict from its outputs. A stack that gave none has proved nothing."""
+    if cluster.settings.validation.gate == "off":
+        return Validation(Verdict.UNPROVEN, "The gate is off.")
+    said = Announcement.from_outputs(cluster.name, outputs)
+    return Validation(said.verdict, said.remark) if said else Validation(Verdict.UNPROVEN, "The stack gave no verdict.")
+
+
+def wrong_account(_: Fleet, cluster: Cluster) -> str | None:
     try:
-        check_account(cluster)
+        provider_of(cluster.cloud).access.check_account(cluster)
     except Unreachable as error:
         return f"{error.cause}. {error.fix}"
     return None
@@ -43,21 +59,23 @@ BEFORE_DEPLOY: tuple[Guard, ...] = (wrong_account, hand_edits)
 
 
 class Deployment:
-    """Making one raises UsageError for whatever can be seen to be missing before any cluster is touched."""
+    """Deploys or destroys a fleet's clusters. Each method that does returns why it failed, or None.
+
+    The constructor raises UsageError for whatever can be seen to be missing before any cluster is touched.
+    """
 
     def __init__(self, fleet: Fleet, clusters: Sequence[Cluster], variables: Mapping[str, str] | None = None) -> None:
         self._fleet = fleet
         self._runner = Runner(fleet.path.parent, {**(variables or {}), EXPECTED_CONFIG: str(fleet.path.absolute())})
-        self._heard: dict[str, tuple[Verdict, str]] = {}
+        # By name, for each cluster whose tool has succeeded.
+        self.validations: dict[str, Validation] = {}
         one_of_each = {cluster.cloud: cluster for cluster in clusters}
         try:
             require_config_name(fleet.path)
-            self._programs: dict[Cloud, Cdk | Pulumi] = {
-                cloud: (Cdk if cloud == Cloud.AWS else Pulumi)(fleet, self._runner) for cloud in one_of_each
-            }
-            if Cloud.GCP in one_of_each:
-                # Pulumi would miss it only at the first release, when the cluster already costs money.
-                find_program(GKE_AUTH_PLUGIN, fleet.path.parent)
+            self._deployers = {cloud: provider_of(cloud).deployer(fleet, self._runner) for cloud in one_of_each}
+            # The tool would miss one only at the first release, when the cluster already costs money.
+            for plugin in (plugin for cloud in one_of_each for plugin in provider_of(cloud).plugins):
+                find_program(plugin, fleet.path.parent)
         except Missing as error:
             raise UsageError(f"Nothing was touched: {error.cause}. {error.fix}") from None
         for cluster in one_of_each.values():
@@ -65,34 +83,31 @@ class Deployment:
                 raise UsageError(f"Nothing was touched: {problem}")
 
     def deploy(self, cluster: Cluster) -> str | None:
-        return self._attempt(cluster, BEFORE_DEPLOY, self._programs[cluster.cloud].deploy)
+        """Deploy the cluster and apply its gate. A stack fails on a bad verdict by itself, but not on having none."""
+        if objection := self._objection(cluster, BEFORE_DEPLOY):
+            return objection
+        try:
+            outputs = self._deployers[cluster.cloud].deploy(cluster, _echo(cluster))
+        except ProgramFailed as error:
+            return str(error)
+        validation = self.validations[cluster.name] = judge_outputs(cluster, outputs)
+        return None if lets_through(validation.verdict, cluster.settings.validation) else validation.cause
 
     def destroy(self, cluster: Cluster, guards: Sequence[Guard]) -> str | None:
-        return self._attempt(cluster, (wrong_account, *guards), self._programs[cluster.cloud].destroy)
-
-    def validation_of(self, cluster: Cluster) -> tuple[Verdict, str]:
-        """The verdict of a deploy that is done, and what there is to say about it."""
-        gate = cluster.settings.validation.gate
-        if gate == "off":
-            return Verdict.UNPROVEN, "The gate is off."
-        # Under `enforce`, a stack that is done has passed.
-        unheard = (Verdict.PASSED, "") if gate == "enforce" else (Verdict.UNPROVEN, "The stack gave no verdict.")
-        return self._heard.get(cluster.name, unheard)
-
-    def interrupt(self) -> None:
-        self._runner.interrupt()
-
-    def _attempt(self, cluster: Cluster, guards: Sequence[Guard], act: Callable[[Cluster, Echo], None]) -> str | None:
-        for guard in guards:
-            if objection := guard(self._fleet, cluster):
-                return objection
+        if objection := self._objection(cluster, (wrong_account, *guards)):
+            return objection
         try:
-            act(cluster, lambda line: self._hear(cluster, line))
+            self._deployers[cluster.cloud].destroy(cluster, _echo(cluster))
         except ProgramFailed as error:
             return str(error)
         return None
 
-    def _hear(self, cluster: Cluster, line: str) -> None:
-        progress(f"{cluster.name}: {line}")
-        if heard := heard_in(line, cluster.name):
-            self._heard[cluster.name] = heard
+    def interrupt(self) -> None:
+        self._runner.interrupt()
+
+    def _objection(self, cluster: Cluster, guards: Sequence[Guard]) -> str | None:
+        return next(filter(None, (guard(self._fleet, cluster) for guard in guards)), None)
+
+
+def _echo(cluster: Cluster) -> Echo:
+    return lambda line: progress(f"{cluster.name}: {line}")

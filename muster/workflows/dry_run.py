@@ -15,12 +15,12 @@ _CRD_SECONDS = 60
 
 
 async def refusals(kube: Kube, objects: Sequence[Manifest], installed_with: Sequence[Manifest]) -> list[str]:
-    """What is refused, in the server's words. The CRDs among `installed_with` count as present."""
+    """Dry-run the objects, and return each refusal in the server's words. CRDs in `installed_with` count as present."""
     used = {(item["apiVersion"].partition("/")[0], item["kind"]) for item in objects}
     crds = [item for item in installed_with if CRD.describes(item) and _defines(item) in used]
     namespaces = {item["metadata"]["name"] for item in await kube.list(NAMESPACE)}
     refused = []
-    async with _borrowed(kube, crds):
+    async with _temporary_crds(kube, crds):
         kinds = {version: await kube.kinds_of(version) for version in {item["apiVersion"] for item in objects}}
         for item in objects:
             kind = kinds[item["apiVersion"]].get(item["kind"])
@@ -51,24 +51,24 @@ def _defines(crd: Manifest) -> tuple[str, str]:
 
 
 @asynccontextmanager
-async def _borrowed(kube: Kube, crds: Sequence[Manifest]) -> AsyncIterator[None]:
-    """An object can be dry-run only while its CRD really exists."""
+async def _temporary_crds(kube: Kube, crds: Sequence[Manifest]) -> AsyncIterator[None]:
+    """Create the missing CRDs for the block. An object can be dry-run only while its CRD really exists."""
     created = []
     try:
         for crd in crds:
             if await kube.get(CRD, crd["metadata"]["name"]) is None:
                 created.append(await kube.create(CRD, crd))
         for crd in created:
-            await _until(kube, crd, bool)
+            await _wait_for_discovery(kube, crd, bool)
         yield
     finally:
         for crd in created:
             await kube.delete(CRD, crd)
         for crd in created:
-            await _until(kube, crd, lambda served: not served)
+            await _wait_for_discovery(kube, crd, lambda served: not served)
 
 
-async def _until(kube: Kube, crd: Manifest, wanted: Callable[[bool], bool]) -> None:
+async def _wait_for_discovery(kube: Kube, crd: Manifest, wanted: Callable[[bool], bool]) -> None:
     group, kind = _defines(crd)
     version = next(each["name"] for each in crd["spec"]["versions"] if each["storage"])
     try:

@@ -40,7 +40,7 @@ def images_of(clusters: Sequence[Cluster]) -> list[tuple[str, str]]:
 
 
 def pull_charts(helm: Helm, clusters: Sequence[Cluster], folder: Path, repository: str | None) -> list[Pulled]:
-    """One chart that cannot be had does not keep the others from being pulled."""
+    """Pull each chart that the folder lacks. One that cannot be had does not hold up the others."""
     releases = {
         versioned_folder(folder, release): release
         for cluster in clusters

@@ -9,8 +9,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import assert_never
 
-from fleet.cloud import Cloud
+from clouds.programs.runner import log_command
+from fleet.cloud import DeployTool
 from fleet.model import Cluster, Fleet
 from validation.result import Check, Outcome, failed, passed
 
@@ -18,23 +20,27 @@ STACK = "cluster.stack"
 
 
 async def build_stacks(fleet: Fleet, clusters: Sequence[Cluster], folder: Path, node: Path | None) -> dict[str, Check]:
-    """One check for each cluster. Each tool runs in a process of its own, since its SDK is large."""
+    """Build each cluster's stack, and return a check by its name. Each tool has a process, since its SDK is large."""
     checks: dict[str, Check] = {}
-    for tool, module, own, more in (
-        (
-            "CDK",
-            "stacks.aws",
-            [each for each in clusters if each.cloud == Cloud.AWS],
-            ["--out", str(folder / "cdk.out")],
-        ),
-        ("Pulumi", "stacks.pulumi", [each for each in clusters if each.cloud != Cloud.AWS], []),
-    ):
-        if own:
+    for tool in DeployTool:
+        if own := [cluster for cluster in clusters if cluster.cloud.tool == tool]:
             began = time.monotonic()
-            outcomes = await _build(tool, [module, *more, *_arguments(fleet, own)], [each.name for each in own], node)
+            arguments = [*_module_of(tool, folder), *_arguments(fleet, own)]
+            outcomes = await _build(tool, arguments, [cluster.name for cluster in own], node)
             seconds = round(time.monotonic() - began, 2)
             checks |= {name: Check.of(STACK, outcome, seconds=seconds) for name, outcome in outcomes.items()}
     return checks
+
+
+def _module_of(tool: DeployTool, folder: Path) -> list[str]:
+    """The module that builds the tool's stacks, with the arguments that only it takes."""
+    match tool:
+        case DeployTool.CDK:
+            return ["stacks.aws", "--out", str(folder / "cdk.out")]
+        case DeployTool.PULUMI:
+            return ["stacks.pulumi"]
+        case _:
+            assert_never(tool)
 
 
 def _arguments(fleet: Fleet, clusters: Sequence[Cluster]) -> list[str]:
@@ -45,8 +51,10 @@ def _arguments(fleet: Fleet, clusters: Sequence[Cluster]) -> list[str]:
 async def _build(tool: str, arguments: Sequence[str], names: Sequence[str], node: Path | None) -> dict[str, Outcome]:
     path = os.pathsep.join([*([str(node.parent)] if node else []), os.environ.get("PATH", "")])
     # -P keeps a `stacks` folder of the user's own from standing in for ours.
+    command = [sys.executable, "-P", "-m", *arguments]
+    log_command(command)
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", *arguments),
+        *command,
         env={**os.environ, "PATH": path},
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,

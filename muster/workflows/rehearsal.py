@@ -14,7 +14,7 @@ from charts.own.drift_roles import DRIFT_READER
 from charts.own.validator import VALIDATOR
 from charts.plan import Plan
 from clouds.kube.kubeconfig import endpoint_of
-from fleet.cloud import Cloud
+from fleet.cloud import DeployTool
 from fleet.model import Cluster, Fleet
 from muster.views.plan_view import plan_lines
 from muster.views.terminal import aside, progress
@@ -29,6 +29,8 @@ from validation.options import Listener, Options
 from validation.result import Check, ClusterReport, Outcome, unproven
 from validation.tasks.catalog import perform_on
 from validation.tasks.fleet_drift import drift_of_twin
+from validation.tasks.isolation import isolated
+from validation.tasks.request import Task
 
 TWIN = "cluster.twin"
 
@@ -39,7 +41,7 @@ _STOPPED = unproven("the rehearsal was stopped first", "Run again.")
 
 
 def by_shape(clusters: Sequence[Cluster]) -> list[list[Cluster]]:
-    """Clusters that differ only in name and region would give the same twin."""
+    """Group the clusters that differ only in name and region, since they would give the same twin."""
     shapes: list[list[Cluster]] = []
     for cluster in clusters:
         alike = (shape for shape in shapes if replace(cluster, name=shape[0].name, region=shape[0].region) == shape[0])
@@ -51,8 +53,9 @@ def by_shape(clusters: Sequence[Cluster]) -> list[list[Cluster]]:
 
 
 class Rehearsal:
+    """Builds the stacks and validates a twin of each shape. With a fault, only the first cluster that can have it."""
+
     def __init__(self, fleet: Fleet, clusters: Sequence[Cluster], options: Options, fault: str | None = None) -> None:
-        """With a fault, only the first cluster that can have it is rehearsed."""
         self._fleet = fleet
         self._fault = None if fault is None else find_fault(fault)
         self._clusters = [self._fault.first_host(clusters)] if self._fault else clusters
@@ -78,18 +81,19 @@ class Rehearsal:
             same = [f"  the same in {', '.join(cluster.name for cluster in alike)}"] if alike else []
             aside("\n".join([*plan_lines(first), *same, ""]))
         self._shapes = [(lifecycle.plan_for(shape[0]), shape) for shape in shapes]
-        with_cdk = self._options.wants("cluster") and any(cluster.cloud == Cloud.AWS for cluster in self._clusters)
+        deployed_by = {cluster.cloud.tool for cluster in self._clusters}
+        with_cdk = self._options.wants("cluster") and DeployTool.CDK in deployed_by
         lifecycle.prepare([plan for plan, _ in self._shapes], progress, with_cdk=with_cdk)
         self._node = tools.node(progress) if with_cdk else None
 
     async def perform(self, listener: Listener) -> list[ClusterReport]:
         if self._unprepared:
             return [ClusterReport(cluster.name, (Check.of(TWIN, self._unprepared),)) for cluster in self._clusters]
-        turns = asyncio.Semaphore(min(max((os.cpu_count() or 1) // _CORES_PER_TWIN, 1), _MOST_TWINS))
+        slots = asyncio.Semaphore(min(max((os.cpu_count() or 1) // _CORES_PER_TWIN, 1), _MOST_TWINS))
 
-        async def in_turn(plan: Plan, folder: Path) -> ClusterReport:
-            async with turns:
-                return await self._rehearse(plan, folder, listener)
+        async def in_a_slot(plan: Plan, folder: Path) -> ClusterReport:
+            async with slots:
+                return await isolated(plan.cluster, TWIN, self._rehearse(plan, folder, listener))
 
         with tempfile.TemporaryDirectory(prefix="muster-") as name:
             folder = Path(name)
@@ -98,7 +102,7 @@ class Rehearsal:
             on_stop = asyncio.create_task(self._options.stop.wait())
             on_stop.add_done_callback(lambda _: stacks.cancel())
             try:
-                twins = await asyncio.gather(*(in_turn(plan, folder / plan.cluster.name) for plan, _ in self._shapes))
+                twins = await asyncio.gather(*(in_a_slot(plan, folder / plan.cluster.name) for plan, _ in self._shapes))
                 await asyncio.wait([stacks])
             finally:
                 on_stop.cancel()
@@ -128,7 +132,7 @@ class Rehearsal:
             return ClusterReport(name, (Check.of(TWIN, unproven(f"the twin did not start: {cause}", fix, *log)),))
 
     async def _start(self, plan: Plan, folder: Path) -> Twin | None:
-        """None if the rehearsal is stopped first."""
+        """Start the plan's twin. None if the rehearsal is stopped first."""
         stop = self._options.stop
         if stop.is_set():
             return None
@@ -150,7 +154,7 @@ class Rehearsal:
             await asyncio.to_thread(self._fault.inject, twin, plan)
         # Under the role that the plan ships, so that a rehearsal also shows that role to be enough.
         kubeconfig = await asyncio.to_thread(twin.kubeconfig_for, own.NAMESPACE, VALIDATOR)
-        report = await perform_on("validate", plan.cluster, endpoint_of(kubeconfig), self._options, listener)
+        report = await perform_on(Task.VALIDATE, plan.cluster, endpoint_of(kubeconfig), self._options, listener)
         if self._fleet.settings.charts_dir and self._options.wants("release") and not self._options.stop.is_set():
             rendered = await asyncio.to_thread(check_charts, plan, twin.kubeconfig)
             report = replace(report, checks=(*report.checks, *rendered))
@@ -166,7 +170,7 @@ class Rehearsal:
 
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
-    """A cancelled CI job or a closed terminal then ends the block as Ctrl-C does."""
+    """Let a cancelled CI job or a closed terminal end the block as Ctrl-C does."""
     before = {number: signal.signal(number, signal.default_int_handler) for number in stop_signals()}
     try:
         yield

@@ -9,6 +9,7 @@ from fleet.shared.errors import UsageError
 from validation.guards.removal import VOLUMES_CHECK
 from validation.result import ClusterReport, Verdict, overall
 from validation.tasks.reach import run_task
+from validation.tasks.request import Task
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def refuse_protected(fleet: Fleet, clusters: Sequence[Cluster]) -> None:
 
 def inspect(fleet: Fleet, clusters: Sequence[Cluster]) -> list[Inspection]:
     async def ask_all() -> list[ClusterReport]:
-        return await asyncio.gather(*(run_task("workloads", fleet, cluster) for cluster in clusters))
+        return await asyncio.gather(*(run_task(Task.WORKLOADS, fleet, cluster) for cluster in clusters))
 
     return [judge(report) for report in asyncio.run(ask_all())]
 
@@ -46,5 +47,5 @@ def judge(report: ClusterReport) -> Inspection:
 
 
 def still_busy(fleet: Fleet, cluster: Cluster) -> str | None:
-    """Work may have arrived while the question stood, or while an earlier wave ran."""
+    """Why the cluster is not idle, if so. Work may have arrived during the question, or during an earlier wave."""
     return inspect(fleet, [cluster])[0].objection

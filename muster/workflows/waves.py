@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from fleet.model import Cluster, Fleet
 from muster.views.terminal import progress
+from validation.reports.redaction import redact
+from validation.tasks.isolation import unexpected
 
 Waves = Sequence[Sequence[Cluster]]
 
@@ -36,7 +38,10 @@ def waves_of(fleet: Fleet, clusters: Sequence[Cluster]) -> Waves:
 def run_waves(
     waves: Waves, act: Callable[[Cluster], str | None], interrupt: Callable[[], None], parallel: int
 ) -> list[Result]:
-    """`act` returns why it failed, if it did. The rest of that wave is finished, since half a deploy is worse."""
+    """Call `act` for each cluster, wave by wave. It returns why it failed, if it did.
+
+    The rest of a wave that fails is finished, since half a deploy is worse.
+    """
     results: list[Result] = []
     stopped = ""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -58,7 +63,7 @@ def run_waves(
 
 
 def _wait_for(futures: Sequence[Future[str | None]], interrupt: Callable[[], None]) -> bool:
-    """True if it was interrupted. Each further Ctrl-C is passed on too."""
+    """Wait for all futures, passing on each Ctrl-C. Returns whether there was one."""
     interrupted = False
     while True:
         try:
@@ -76,5 +81,9 @@ def _wait_for(futures: Sequence[Future[str | None]], interrupt: Callable[[], Non
 def _result(cluster: Cluster, wave: int, future: Future[str | None]) -> Result:
     if future.cancelled():
         return Result(cluster.name, wave, State.NOT_STARTED, "the run was interrupted")
-    cause = future.result()
+    try:
+        cause = future.result()
+    except Exception as error:
+        outcome = unexpected(error)
+        cause = redact(f"{outcome.cause}. {outcome.fix}")
     return Result(cluster.name, wave, State.FAILED if cause else State.DONE, cause or "")

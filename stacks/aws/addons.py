@@ -36,7 +36,7 @@ _AUTOSCALER_WRITES = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateIn
 def add_addons(
     stack: cdk.Stack, cluster: Cluster, control: ControlPlane, functions: Functions, after: Sequence[cdk.CfnResource]
 ) -> list[cdk.CfnResource]:
-    """They come after the nodes, since an add-on is not active until its pods run."""
+    """Add EKS's add-ons after the nodes, since an add-on is not active until its pods run."""
 
     # Without a version an add-on stays as it was first installed, while Kubernetes moves on.
     wanted = {"Addons": [*_ALWAYS, _EBS_DRIVER], "Kubernetes": cluster.kubernetes_version}

@@ -13,7 +13,10 @@ from stacks.aws.hook_stack import HookStack
 
 
 def assemble(fleet: Fleet, clusters: Sequence[Cluster], bundle: Path | None, out: Path | None = None) -> cdk.App:
-    """`bundle` is the code of the functions. Without it no asset is staged, and CDK's slow schema check is left out."""
+    """Build the app for these clusters.
+
+    `bundle` is the code of the functions. Without it no asset is staged, and CDK's slow schema check is left out.
+    """
     app = cdk.App(
         outdir=str(out) if out else None,
         context={"aws:cdk:disable-asset-staging": bundle is None},

@@ -11,7 +11,7 @@ from constructs import Construct
 
 from fleet.model import Cluster, Fleet
 from fleet.settings.context import Settings
-from validation.tasks import catalog as tasks
+from validation.tasks.request import Request, Task
 
 
 class RegionalStack(cdk.Stack):
@@ -42,10 +42,10 @@ def as_text(value: Any) -> str:
     return re.sub(r"\{(?=\{resolve:|Token\[)", r"\\u007b", text)
 
 
-def request_text(task: str, fleet: Fleet, cluster: Cluster) -> str:
-    """What other tools keep in cdk.json is left out. It may be secret, and many can read a template."""
+def request_text(task: Task, fleet: Fleet, cluster: Cluster) -> str:
+    """A request as a template's property, without other tools' keys: they may be secret, and many can read it."""
     ours = {key: value for key, value in fleet.context.items() if key in Settings.model_fields}
-    return as_text(tasks.request(task, replace(fleet, context=ours), cluster))
+    return as_text(Request.for_function(task, replace(fleet, context=ours), cluster).to_json())
 
 
 def digest(value: Any) -> str:

@@ -45,7 +45,7 @@ _RECEIPT = ".receipt"
 
 
 def function_bundle() -> Path:
-    """A folder that is named for what it holds. Only a new set of libraries needs the package index."""
+    """Return the bundle's folder, which is named for its content. Only new libraries need the package index."""
     pins, sources = library_pins(), dict(_sources())
     libraries_key = _key([PYTHON.encode(), *(pin.encode() for pin in pins)])
     bundle_key = _key([libraries_key.encode(), *(part for name in sources for part in (name.encode(), sources[name]))])
@@ -100,7 +100,7 @@ def _key(parts: list[bytes]) -> str:
 
 
 def _cached(folder: Path, make: Callable[[Path], None]) -> Path:
-    """The folder is either whole or absent. One that has changed since it was made is made again."""
+    """Return the folder, after making it if it is absent or has been changed. It is never left half made."""
     receipt = folder / _RECEIPT
     if not (receipt.is_file() and receipt.read_bytes() == _digest(folder)):
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as workspace:

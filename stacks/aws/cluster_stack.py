@@ -18,6 +18,7 @@ from stacks.aws.limits import refuse_oversize
 from stacks.aws.network import Network
 from stacks.aws.pools import Pools
 from stacks.aws.releases import Steps
+from validation.tasks.request import Task
 
 
 class ClusterStack(RegionalStack):
@@ -37,7 +38,7 @@ class ClusterStack(RegionalStack):
         for grant in (*control.users_entries, *permissions):
             grant.add_resource_dependency(undo)
         # Before anything changes. The base release, above all, overwrites the record that the guard reads.
-        request = request_text("removal", fleet, cluster)
+        request = request_text(Task.REMOVAL, fleet, cluster)
         guard = functions.step("RemovalGuard", Resource.REMOVAL_GUARD, {"Request": request}, after=[undo])
         pools = Pools(self, cluster, control, network, functions)
         groups = [pools.add(pool, after=guard) for pool in cluster.pools]

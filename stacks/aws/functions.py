@@ -55,7 +55,7 @@ class Functions:
             self._add_repairer()
 
     def _add_repairer(self) -> None:
-        """The validator's code with the right to write, which only administrators may call."""
+        """Add a function with the validator's code and the right to write, which only administrators may call."""
         name = names.repair_function(self._cluster)
         repairer = self._function("Repairer", "validator", function_name=name)
         self._control.admit_validator("RepairerAccess", _role_of(repairer)).kubernetes_groups = [REPAIRER]
@@ -71,7 +71,7 @@ class Functions:
     def step(
         self, name: str, kind: Resource, properties: Mapping[str, Any], after: Sequence[IDependable] = ()
     ) -> cdk.CfnResource:
-        """A resource that the steps function acts on when it is created, and whenever a property changes."""
+        """Add a resource that the steps function acts on when it is created, and whenever a property changes."""
         served = {"ServiceToken": self._provider.service_token, "ServiceTimeout": ANSWER_SECONDS, **properties}
         resource = cdk.CfnResource(self._stack, name, type=kind, properties=served)
         resource.node.add_dependency(*(after or [self._access]))

@@ -10,6 +10,8 @@ from fleet.model import Cluster, Fleet
 from stacks.aws.base import RegionalStack, request_text
 from stacks.aws.function.events import Resource
 from stacks.aws.functions import ANSWER_SECONDS
+from validation.guards.announcement import SENTENCE_OUTPUT, VERDICT_OUTPUT
+from validation.tasks.request import Task
 
 
 class HookStack(RegionalStack):
@@ -31,10 +33,11 @@ class HookStack(RegionalStack):
             "ServiceToken": function,
             "ServiceTimeout": ANSWER_SECONDS,
             "Gate": cluster.settings.validation.gate,
-            "Request": request_text("validate", fleet, cluster),
+            "Request": request_text(Task.VALIDATE, fleet, cluster),
         }
         # With a new id each time, no deploy is skipped as unchanged, and a rollback is only ever a delete.
         name = f"Validation{secrets.token_hex(8)}"
         trigger = cdk.CfnResource(self, name, type=Resource.VALIDATION, properties=properties)
-        # `cdk deploy` prints outputs, so this is where a gate that only warns is heard.
-        cdk.CfnOutput(self, "Validation", value=trigger.get_att("Result").to_string())
+        # `cdk deploy` prints outputs, so a gate that only warns is heard here. `muster deploy` reads them too.
+        cdk.CfnOutput(self, SENTENCE_OUTPUT.capitalize(), value=trigger.get_att("Result").to_string())
+        cdk.CfnOutput(self, VERDICT_OUTPUT.capitalize(), value=trigger.get_att("Verdict").to_string())

@@ -80,7 +80,7 @@ class Pools:
         )
 
     def _launch_template(self, prefix: str, pool: Pool, in_block: bool) -> _Template:
-        """Whatever is read here has to be part of the node group's name."""
+        """Add the pool's launch template. Whatever it reads has to go into `names.node_group` too."""
         settings = pool.settings
         disk = _Template.EbsProperty(volume_size=pool.disk_gib, volume_type="gp3", encrypted=True)
         named = {"Name": f"{self._cluster.cloud_name}-{pool.name}", **self._cluster.settings.tags}
@@ -136,7 +136,7 @@ class Pools:
 
     @cached_property
     def _efa_group(self) -> str:
-        """EFA's traffic has no IP address, so only a rule that names the group itself lets it out and in."""
+        """The id of a security group whose rules name itself. Only those pass EFA's traffic, which has no IP."""
         stack = self._stack
         group = ec2.CfnSecurityGroup(
             stack, "Efa", group_description="EFA between nodes", vpc_id=self._network.vpc_id

@@ -35,7 +35,7 @@ class Steps:
                 after = [self._wait(step, subject, after)]
 
     def _subject(self, release: Release) -> dict[str, str]:
-        """The revision changes exactly when Helm will run, and so makes the steps on either side run too."""
+        """The properties of the steps around a release. They change, and so the steps run, exactly when Helm will."""
         chart = self._asset(release.chart.path).asset_hash if release.chart.path else self._source(release)
         revision = digest([chart, as_text(release.values)])
         return {"Release": release.name, "Namespace": release.namespace, "Revision": revision}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pulumi_kubernetes as kubernetes
 
 from fleet.model import Cluster
-from stacks.pulumi.target import PROVIDER_NAME, Guard, Target, portable
+from stacks.pulumi_target import PROVIDER_NAME, Guard, Target, portable
 
 
 def declare_cluster(cluster: Cluster, guard: Guard) -> Target:

@@ -7,7 +7,7 @@ from stacks.gcp.control_plane import declare_control_plane, kubernetes_provider
 from stacks.gcp.network import declare_network
 from stacks.gcp.pools import declare_pools
 from stacks.gcp.project import declare_node_account, open_project
-from stacks.pulumi.target import Guard, Target
+from stacks.pulumi_target import Guard, Target
 
 
 def declare_cluster(cluster: Cluster, guard: Guard) -> Target:

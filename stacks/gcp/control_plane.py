@@ -11,7 +11,7 @@ from stacks.gcp.maintenance import maintenance_policy
 from stacks.gcp.network import POD_RANGE, SERVICE_RANGE, Network
 from stacks.gcp.pools import NODE_SCOPES
 from stacks.gcp.project import NodeAccount, Project
-from stacks.pulumi.target import PROVIDER_NAME
+from stacks.pulumi_target import PROVIDER_NAME
 
 _LOGS = ("SYSTEM_COMPONENTS", "APISERVER", "CONTROLLER_MANAGER", "SCHEDULER", "WORKLOADS")
 # To name one is to turn off those that are not named, so these are all that a new cluster has.
@@ -84,7 +84,7 @@ def kubernetes_provider(gke: container.Cluster) -> kubernetes.Provider:
 
 
 def _kubeconfig(host: str) -> str:
-    """It holds no token, which would be a secret in the state and would have expired by the next run."""
+    """A kubeconfig with an exec plugin. A token would be a secret in the state, and expire before the next run."""
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
         "command": GKE_AUTH_PLUGIN,

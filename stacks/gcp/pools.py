@@ -57,7 +57,7 @@ def declare_pools(
 
 
 def _size(pool: Pool, group: NodeGroup, gke: container.Cluster) -> dict[str, Any]:
-    """GKE counts nodes by zone, except in the autoscaler's totals."""
+    """The arguments that give a pool its size. GKE counts nodes by zone, except in the autoscaler's totals."""
     least, most, zone = group.min_nodes, group.max_nodes, pool.settings.zone
     # A pool starts with as many nodes in each of its zones, and takes as many zones as `max` then allows.
     zones = 1 if zone else max(n for n in range(1, CLUSTER_ZONES + 1) if n * math.ceil(least / n) <= most)
@@ -126,7 +126,7 @@ def _reservation(pool: Pool) -> container.NodePoolNodeConfigReservationAffinityA
 
 
 def _placement(cluster: Cluster, project: Project, pool: Pool) -> container.NodePoolPlacementPolicyArgs | None:
-    """What makes the hosts of a node pool one slice."""
+    """The placement policy that makes the hosts of a node pool one slice."""
     if pool.slice is None or not pool.slice.multi_host:
         return None
     topology = pool.slice.topology
@@ -150,7 +150,7 @@ def _hold() -> container.NodePoolMaintenancePolicyArgs:
 
 
 def _upgrade_settings(pool: Pool) -> container.NodePoolUpgradeSettingsArgs | None:
-    """A full reservation has no room for the extra node that an upgrade starts by default."""
+    """How a reserved pool upgrades: without a surge node, for which a full reservation has no room."""
     if pool.settings.capacity != Capacity.RESERVATION:
         return None
     return container.NodePoolUpgradeSettingsArgs(strategy="SURGE", max_surge=0, max_unavailable=1)

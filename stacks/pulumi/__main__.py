@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from charts.load import load_config
-from fleet.cloud import Cloud
+from fleet.cloud import DeployTool
 from fleet.shared.errors import UsageError
 from fleet.shared.text import printable
 from stacks.pulumi.offline import build_offline
@@ -20,7 +20,7 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         fleet = load_config(arguments.config, arguments.overrides)
-        clusters = [cluster for cluster in fleet.select(arguments.cluster) if cluster.cloud != Cloud.AWS]
+        clusters = [each for each in fleet.select(arguments.cluster) if each.cloud.tool == DeployTool.PULUMI]
         counts = {cluster.name: len(build_offline(fleet, cluster)) for cluster in clusters}
     except UsageError as error:
         print(printable(f"error: {error}"), file=sys.stderr)

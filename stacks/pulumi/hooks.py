@@ -15,10 +15,13 @@ from pulumi import dynamic
 
 from charts.steps import WebhookWait
 from fleet.model import Cluster, Fleet
-from stacks.pulumi.target import portable
-from validation.guards.announcement import opening
+from stacks.pulumi_target import portable
+from validation.guards.announcement import SENTENCE_OUTPUT, VERDICT_OUTPUT, Announcement
+from validation.guards.gate import opening
 from validation.result import Verdict
 from validation.tasks import hooks
+from validation.tasks.hooks import HookAction
+from validation.tasks.request import Request
 
 REMOVAL_GUARD = "removal-guard"
 REMOVAL_RECHECK = "removal-recheck"
@@ -27,7 +30,7 @@ VALIDATION = "validation"
 
 
 class HookProvider(dynamic.ResourceProvider):
-    """Runs in a process of its own."""
+    """Performs the hooks. Pulumi runs it in a process of its own."""
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
         return dynamic.CreateResult(props["action"], _on_up(props))
@@ -36,18 +39,24 @@ class HookProvider(dynamic.ResourceProvider):
         return dynamic.UpdateResult(_on_up(_news))
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
-        if _props.get("action") == hooks.Action.TEARDOWN:
+        if _props.get("action") == HookAction.TEARDOWN:
             _perform(_props)
 
 
 def _on_up(props: dict[str, Any]) -> dict[str, Any]:
-    """The hook's outputs, which are all that `delete` is given."""
-    return dict(props) if props["action"] == hooks.Action.TEARDOWN else {"message": _perform(props)}
+    """Perform a hook of `pulumi up`, and return its outputs. They are all that `delete` is given."""
+    if props["action"] == HookAction.TEARDOWN:
+        return dict(props)
+    announcement = _perform(props)
+    return (
+        {"message": announcement.sentence, "verdict": announcement.verdict.value} if announcement else {"message": ""}
+    )
 
 
-def _perform(props: dict[str, Any]) -> str:
+def _perform(props: dict[str, Any]) -> Announcement | None:
+    request = Request.from_json(json.loads(props["config"]))
     try:
-        return hooks.perform(props["action"], json.loads(props["config"]), props.get("subject", ""))
+        return hooks.perform(HookAction(props["action"]), request, props.get("subject", ""))
     except hooks.DeployStopped as stop:
         # Pulumi prints whatever is raised here as a traceback. With no frames, the message is all that is left.
         sys.tracebacklimit = 0
@@ -56,36 +65,43 @@ def _perform(props: dict[str, Any]) -> str:
 
 class Hook(dynamic.Resource, module="muster", name="Hook"):
     message: pulumi.Output[str]
+    # Only the validation has one.
+    verdict: pulumi.Output[str]
 
 
 class Hooks:
     """The hooks of one cluster."""
 
     def __init__(self, fleet: Fleet, cluster: Cluster) -> None:
+        request = Request.for_hook(fleet, cluster, portable(fleet.path))
         # As one text, which keeps its numbers and nulls; as a secret, which keeps it out of every preview.
-        self._config = pulumi.Output.secret(json.dumps(hooks.describe(fleet, cluster, portable(fleet.path))))
+        self._config = pulumi.Output.secret(json.dumps(request.to_json()))
         # An input that differs each time makes a hook run on every `up`.
         self._run = uuid.uuid4().hex
         self._plain_pass = opening(cluster.name, Verdict.PASSED)
 
     def removal_guard(self, after: Sequence[pulumi.Resource]) -> Hook:
-        return self._hook(REMOVAL_GUARD, after, action=hooks.Action.REMOVAL, run=self._run)
+        return self._hook(REMOVAL_GUARD, after, action=HookAction.REMOVAL, run=self._run)
 
     def removal_recheck(self, after: Sequence[pulumi.Resource]) -> Hook:
-        return self._hook(REMOVAL_RECHECK, after, action=hooks.Action.REMOVAL, run=self._run)
+        return self._hook(REMOVAL_RECHECK, after, action=HookAction.REMOVAL, run=self._run)
 
     def webhook_wait(self, wait: WebhookWait, revision: pulumi.Input[Any], after: Sequence[pulumi.Resource]) -> Hook:
-        return self._hook(f"{wait.name}-webhook", after, action=hooks.Action.WAIT, subject=wait.name, revision=revision)
+        return self._hook(f"{wait.name}-webhook", after, action=HookAction.WAIT, subject=wait.name, revision=revision)
 
     def teardown_guard(self, after: Sequence[pulumi.Resource], *, protect: bool) -> Hook:
-        """It acts when it is deleted, which `pulumi destroy` has to do before it can touch what it comes after."""
-        return self._hook(TEARDOWN_GUARD, after, action=hooks.Action.TEARDOWN, protect=protect)
+        """The hook that refuses a destroy while work runs. It acts when it is deleted, before all that it follows."""
+        return self._hook(TEARDOWN_GUARD, after, action=HookAction.TEARDOWN, protect=protect)
 
     def validation(self, after: Sequence[pulumi.Resource]) -> Hook:
-        return self._hook(VALIDATION, after, action=hooks.Action.VALIDATE, run=self._run)
+        """The hook that validates the cluster. Its verdict and its sentence become outputs of the stack."""
+        hook = self._hook(VALIDATION, after, action=HookAction.VALIDATE, run=self._run, verdict=None)
+        pulumi.export(VERDICT_OUTPUT, hook.verdict)
+        pulumi.export(SENTENCE_OUTPUT, hook.message)
+        return hook
 
     def _hook(
-        self, name: str, after: Sequence[pulumi.Resource], action: hooks.Action, protect: bool = False, **inputs: Any
+        self, name: str, after: Sequence[pulumi.Resource], action: HookAction, protect: bool = False, **inputs: Any
     ) -> Hook:
         props = {"action": action.value, "config": self._config, "message": None, **inputs}
         hook = Hook(HookProvider(), name, props, pulumi.ResourceOptions(depends_on=list(after), protect=protect))

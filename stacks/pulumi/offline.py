@@ -27,7 +27,7 @@ _COMPUTED: dict[str, dict[str, Any]] = {
 
 
 class OfflineCloud(pulumi.runtime.Mocks):
-    """Accepts every resource."""
+    """Mocks that accept every resource."""
 
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
         return f"{args.name}-id", {**args.inputs, **_COMPUTED.get(args.typ, {})}
@@ -37,7 +37,7 @@ class OfflineCloud(pulumi.runtime.Mocks):
 
 
 def build_offline(fleet: Fleet, cluster: Cluster, monitor: MockMonitor | None = None) -> list[str]:
-    """The URNs of the stack's resources."""
+    """Build the cluster's stack, and return the URNs of its resources."""
     monitor = monitor or MockMonitor(OfflineCloud())
 
     async def run() -> None:

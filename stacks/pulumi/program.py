@@ -1,12 +1,14 @@
 """The Pulumi program. The name of the stack says which cluster it builds."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import assert_never
 
 import pulumi
 
 from charts.load import load_config
-from fleet.cloud import Cloud
+from fleet.cloud import Cloud, DeployTool
 from fleet.load import CONFIG_FILE
 from fleet.model import Cluster, Fleet
 from fleet.resolver.overrides import OVERRIDES_KEY
@@ -14,7 +16,7 @@ from fleet.shared.errors import UsageError, choices
 from fleet.shared.text import one_line, printable
 from stacks.pulumi.hooks import Hooks
 from stacks.pulumi.steps import install_plan
-from stacks.pulumi.target import project_folder
+from stacks.pulumi_target import Guard, Target, project_folder
 from validation.tasks.hooks import EXPECTED_CONFIG, require_context
 
 # The stack config that names another file than cdk.json, relative to Pulumi.yaml.
@@ -25,7 +27,7 @@ def main() -> None:
     try:
         fleet = _load()
         cluster = cluster_of_stack(fleet, pulumi.get_stack())
-        if cluster.cloud == Cloud.EXISTING:
+        if not cluster.cloud.is_managed:
             require_context(cluster)
         for warning in fleet.warnings:
             pulumi.log.warn(one_line(warning))
@@ -36,24 +38,34 @@ def main() -> None:
 
 
 def build(fleet: Fleet, cluster: Cluster) -> None:
-    # Each is imported only when needed, since loading Google's resources takes seconds.
-    if cluster.cloud == Cloud.GCP:
-        from stacks.gcp import declare_cluster
-    else:
-        from stacks.existing import declare_cluster
-
+    declare_cluster = _stack_of(cluster)
     hooks = Hooks(fleet, cluster)
     install_plan(cluster, declare_cluster(cluster, hooks.removal_guard), hooks)
     pulumi.export("cluster", cluster.name)
 
 
+def _stack_of(cluster: Cluster) -> Callable[[Cluster, Guard], Target]:
+    """The function that declares the cluster. Only that one is imported, since Google's resources take seconds."""
+    match cluster.cloud:
+        case Cloud.GCP:
+            from stacks import gcp
+
+            return gcp.declare_cluster
+        case Cloud.EXISTING:
+            from stacks import existing
+
+            return existing.declare_cluster
+        case Cloud.AWS:
+            raise UsageError(f"{cluster.cloud_name} is on AWS. Deploy it with: cdk deploy {cluster.cloud_name}")
+        case _:
+            assert_never(cluster.cloud)
+
+
 def cluster_of_stack(fleet: Fleet, stack: str) -> Cluster:
     by_stack = {cluster.cloud_name: cluster for cluster in fleet.clusters}
     if stack not in by_stack:
-        ours = [name for name, cluster in by_stack.items() if cluster.cloud != Cloud.AWS]
+        ours = [name for name, cluster in by_stack.items() if cluster.cloud.tool == DeployTool.PULUMI]
         raise UsageError(f'No cluster of {fleet.path.name} has the stack "{stack}"; {choices(stack, ours)}')
-    if by_stack[stack].cloud == Cloud.AWS:
-        raise UsageError(f"{stack} is on AWS. Deploy it with: cdk deploy {stack}")
     return by_stack[stack]
 
 

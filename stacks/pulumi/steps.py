@@ -9,7 +9,7 @@ from charts.plan import build_plan
 from charts.steps import Release
 from fleet.model import Cluster
 from stacks.pulumi.hooks import Hooks
-from stacks.pulumi.target import Target, portable
+from stacks.pulumi_target import Target, portable
 from validation.tasks.hooks import RELEASE_DESCRIPTION
 
 # Long enough for a node to start and pull the images.

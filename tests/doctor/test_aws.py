@@ -1,6 +1,6 @@
 import pytest
 
-from muster.doctor.aws import examine
+from muster.doctor.examination import examine_cluster
 from tests.clouds.aws.fake_aws import ACCOUNT
 from tests.support.configs import AWS, H100, fleet_of
 
@@ -10,7 +10,7 @@ RESERVED = {"reservation": "cr-0123456789abcdef0", "zone": "us-east-1a"}
 
 def checks(**settings):
     fleet = fleet_of(AWS, **settings)
-    return {check.id: check for check in examine(fleet, fleet.clusters[0]).checks}
+    return {check.id: check for check in examine_cluster(fleet, fleet.clusters[0]).checks}
 
 
 def verdicts(found):

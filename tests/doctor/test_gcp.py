@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from clouds.gcp import quotas as gcp_quotas
 from clouds.gcp.apis import api_variable
 from fleet.cloud import Cloud
 from fleet.tables.machines import ACCELERATED
-from muster.doctor import gcp_quotas
-from muster.doctor.gcp import examine
+from muster.doctor.examination import examine_cluster
 from tests.doctor.accounts import PROJECT_NUMBER
 from tests.support.configs import GCP, V6E, fleet_of
 
@@ -19,7 +19,7 @@ L4 = {"machine_type": "g2-standard-24", "max": 2}
 
 def checks(**settings):
     fleet = fleet_of(GCP, **settings)
-    return {check.id: check for check in examine(fleet, fleet.clusters[0]).checks}
+    return {check.id: check for check in examine_cluster(fleet, fleet.clusters[0]).checks}
 
 
 def quota(**pools):

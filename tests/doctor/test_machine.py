@@ -6,9 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from muster.doctor import existing, programs, rehearsing
+from clouds.existing.readiness import judge_version
+from muster.doctor import programs, rehearsing
+from muster.doctor.answers import check_of
+from muster.doctor.examination import examine_cluster, version_problem
 from tests.support.configs import AWS, GCP, LAB, SHIPPED, cluster_of, fleet_of, muster, write
-from tests.support.pulumi_engine import ENGINE
+from tests.support.pulumi_engine import ENGINE, add_entry_points
 from tests.support.twins import only
 
 
@@ -36,7 +39,7 @@ def test_a_config_that_cdk_would_not_run_fails(machine, tmp_path, name, words):
     [("v1.34.3-eks-1", "passed"), ("v1.30.9", "failed"), ("v1.24.17", "failed"), ("None", "unproven")],
 )
 def test_an_existing_cluster_has_to_be_new_enough_for_its_systems(live, verdict):
-    assert existing.judge_version(cluster_of(LAB), live).verdict == verdict
+    assert check_of("cluster.access", judge_version(cluster_of(LAB), live, version_problem)).verdict == verdict
 
 
 def test_missing_programs_come_with_the_way_to_get_them(machine, tmp_path):
@@ -83,6 +86,8 @@ def test_the_real_pulumi_with_and_without_a_project_and_a_backend(request, tmp_p
 
     assert verdicts() == ["passed", "failed"]
     (tmp_path / "Pulumi.yaml").write_text("name: acme\nruntime: python\n")
+    assert "not a Muster project" in checks_for(tmp_path, LAB)[-1].cause
+    add_entry_points(tmp_path)
     assert verdicts() == ["passed", "unproven"]
     (tmp_path / "state").mkdir()
     assert "needs a passphrase" in checks_for(tmp_path, LAB)[-1].cause
@@ -124,7 +129,7 @@ def test_another_platform_fails(machine, monkeypatch):
 
 def existing_checks(kubeconfig, context):
     fleet = fleet_of(LAB, existing_clusters={"lab": {"context": context, "kubeconfig": str(kubeconfig)}})
-    return existing.examine(fleet, fleet.clusters[0]).checks
+    return examine_cluster(fleet, fleet.clusters[0]).checks
 
 
 def test_a_misspelt_context_fails_and_a_silent_cluster_is_unproven(machine, tmp_path, nobody):

@@ -1,7 +1,7 @@
 """Stands in for `cdk` and `pulumi` where they would need a cloud. It is called with the name that it plays.
 
 Each call is added to calls.jsonl in the project. A stack that is named in FAIL fails, and one in HANG waits for Ctrl-C.
-One that succeeds prints SAY.
+One that succeeds prints SAY, and has the outputs that OUTPUTS gives for it as JSON, or else those of a plain pass.
 """
 
 import json
@@ -34,14 +34,26 @@ def work(override):
     print(os.environ.get("SAY", ""))
 
 
+def outputs():
+    passed = {"verdict": "passed", "validation": f"Validation of {stack.removeprefix('muster-')}: passed."}
+    return json.loads(os.environ.get("OUTPUTS", "{}")).get(stack, passed)
+
+
 if program == "cdk":
     work(arguments[arguments.index("--context") + 1].partition("=")[2] if "--context" in arguments else None)
+    if "--outputs-file" in arguments and outputs() is not None:
+        written = {stack: {name.capitalize(): value for name, value in outputs().items()}}
+        Path(arguments[arguments.index("--outputs-file") + 1]).write_text(json.dumps(written))
 elif arguments[:2] == ["stack", "ls"]:
     print(json.dumps([{"name": path.name.split(".")[1]} for path in Path().glob("Pulumi.*.yaml")]))
 elif arguments[:2] == ["stack", "init"]:
     stack_file.open("x").write("{}")
 elif not stack_file.exists():
     sys.exit(f"error: no stack named '{stack}' found")
+elif arguments[:2] == ["stack", "output"]:
+    if outputs() is None:
+        sys.exit("error: the backend does not answer")
+    print(json.dumps(outputs()))
 elif arguments[0] == "config":
     stack_file.write_text(json.dumps({arguments[2]: arguments[3]} if arguments[1] == "set" else {}))
 else:

@@ -17,6 +17,7 @@ from muster.cli import app
 from muster.workflows import teardown
 from tests.clouds.aws.fake_aws import FakeAws
 from tests.support.configs import AWS, GCP, LAB, muster, write
+from tests.support.pulumi_engine import add_entry_points
 from tests.support.twins import eventually
 from validation.drift.conflicts import CONFLICTS
 from validation.drift.findings import Finding, with_findings
@@ -40,7 +41,7 @@ def project(tmp_path, monkeypatch, aws):
     """A folder with a config, in which `cdk` and `pulumi` are fakes, and the only programs."""
     folder, programs = tmp_path / "my project; $(x)", tmp_path / "bin"
     write(folder, FLEET, waves=WAVES)
-    (folder / "Pulumi.yaml").touch()
+    add_entry_points(folder)
     programs.mkdir()
     for name in ("cdk", "pulumi"):
         command = shlex.join([sys.executable, "-S", str(Path(__file__).with_name("fake_program.py")), name])
@@ -90,27 +91,63 @@ def test_a_wave_that_fails_is_finished_and_is_the_last(project, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gate", "said", "verdict", "cause"),
+    ("gate", "outputs", "verdict", "cause"),
     [
-        ("enforce", "", "passed", ""),
+        ("enforce", {"verdict": "passed", "validation": "Validation of lab: passed."}, "passed", ""),
         (
             "enforce",
-            "Validation of lab: passed. a failed, waived: b",
+            {"verdict": "passed", "validation": "Validation of lab: passed. a failed, waived: b"},
             "passed",
             "validation passed: a failed, waived: b",
         ),
-        ("warn", "Validation of lab: passed.", "passed", ""),
-        ("warn", "warning: Validation of lab: failed. a failed: b", "failed", "validation failed: a failed: b"),
-        ("warn", "Validation of other: passed.", "unproven", "validation unproven: The stack gave no verdict."),
-        ("off", "", "unproven", "validation unproven: The gate is off."),
+        ("warn", {"verdict": "passed", "validation": "Validation of lab: passed."}, "passed", ""),
+        (
+            "warn",
+            {"verdict": "failed", "validation": "warning: Validation of lab: failed. a failed: b"},
+            "failed",
+            "validation failed: a failed: b",
+        ),
+        ("warn", {}, "unproven", "validation unproven: The stack gave no verdict."),
+        ("off", {"verdict": "passed"}, "unproven", "validation unproven: The gate is off."),
     ],
 )
-def test_a_deploy_that_is_done_has_passed_only_if_its_validation_has(project, monkeypatch, gate, said, verdict, cause):
+def test_a_deploy_that_is_done_has_passed_only_if_its_validation_has(
+    project, monkeypatch, gate, outputs, verdict, cause
+):
     write(project, LAB, validation={"gate": gate})
-    monkeypatch.setenv("SAY", said)
+    monkeypatch.setenv("OUTPUTS", json.dumps({"muster-lab": outputs}))
     result = json.loads(muster("deploy", "--config", project, "--json").stdout)
     (lab,) = result["clusters"]
     assert (result["verdict"], lab["state"], lab["validation"], lab["cause"]) == (verdict, "done", verdict, cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs"),
+    [("acme-us-east-1", {}), ("acme-us-east-1", None), ("lab", {"verdict": "skipped"}), ("lab", None)],
+)
+def test_a_stack_without_a_verdict_is_unproven_and_the_last_whatever_its_log_says(project, monkeypatch, name, outputs):
+    write(project, {**AWS, **LAB}, waves=[[name], list({"acme-us-east-1", "lab"} - {name})])
+    monkeypatch.setenv("OUTPUTS", json.dumps({f"muster-{name}": outputs}))
+    monkeypatch.setenv("SAY", f"Validation of {name}: passed.")
+    result = json.loads(muster("deploy", "--config", project, "--json", code=3).stdout)
+    silent, later = result["clusters"]
+    assert (result["verdict"], silent["validation"], later["state"]) == ("unproven", "unproven", "not-started")
+    assert silent["cause"] == "validation unproven: The stack gave no verdict."
+    assert [each["stack"] for each in calls(project)] == [f"muster-{name}"]
+
+
+@pytest.mark.parametrize("command", [["deploy"], ["destroy", "--yes", "--ignore-workloads"], ["drift"]])
+def test_another_pulumi_project_is_refused_before_anything_runs(project, aws, command):
+    write(project, FLEET, waves=WAVES, deletion_protection=False)
+    (project / "pulumi_app.py").write_text("import pulumi_aws\n")
+    result = CliRunner().invoke(app, [*command, "--config", str(project)])
+    assert isinstance(result.exception, UsageError) and "is not a Muster project" in str(result.exception)
+    assert (calls(project), aws.actions, list(project.glob("Pulumi.*.yaml"))) == ([], [], [])
+
+
+def test_clusters_on_aws_are_deployed_beside_another_pulumi_project(project):
+    (project / "Pulumi.yaml").write_text("name: website\nruntime: nodejs\n")
+    assert deploy(project, "--cluster", "acme-us-east-1")["acme-us-east-1"]["validation"] == "passed"
 
 
 def test_named_clusters_keep_the_order_of_their_waves(project):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import stage
 from tests.support.configs import LAB, ROOT, SHIPPED, muster, write
+from tests.support.pulumi_engine import add_entry_points
 from tests.support.stand_in_charts import write_stand_in_charts
 from tests.support.twins import kubectl, only
 from tests.surface.command_line import leaves
@@ -115,7 +116,7 @@ def test_validate_audit_and_clean(lab):
 @pytest.mark.slow
 def test_deploy_and_destroy(lab, tmp_path, monkeypatch):
     folder, _, _ = lab
-    (folder / "Pulumi.yaml").touch()
+    add_entry_points(folder)
     fake = shlex.join([sys.executable, "-S", str(ROOT / "tests/muster/fake_program.py"), "pulumi"])
     (tmp_path / "pulumi").write_text(f'#!/bin/sh\nexec {fake} "$@"\n')
     (tmp_path / "pulumi").chmod(0o755)

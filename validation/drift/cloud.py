@@ -1,16 +1,17 @@
-"""The cloud layer. It runs where the command does, with the caller's credentials, and every call blocks."""
+"""The cloud layer of drift. It runs where the command does, with the caller's credentials, and every call blocks."""
 
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import assert_never
 
-from clouds.aws import names
+from clouds.catalog import provider_of
+from clouds.drift import Detection, RefreshPreview
 from clouds.errors import Unreachable
-from clouds.programs import refresh
-from fleet.cloud import Cloud
+from clouds.programs.finding import Missing
+from clouds.programs.pulumi_project import require_muster_program
+from fleet.cloud import Cloud, DeployTool
 from fleet.model import Cluster, Fleet
-from fleet.names import CLOUD_PREFIX
+from fleet.shared.errors import UsageError
 from validation.drift.cloudformation import CLOUD, judge_stack
 from validation.drift.findings import Finding, Rules
 from validation.drift.refresh import judge_refresh
@@ -18,119 +19,82 @@ from validation.result import Check, passed, unproven
 
 STACKS = "drift.stacks"
 
-_REGIONS_AT_ONCE = 8
-_ALWAYS_OPEN_REGION = "us-east-1"
-
 
 class CloudLayer:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._folder = fleet.path.parent
         self.stop = threading.Event()
 
-    def was_never_created(self, cluster: Cluster) -> bool:
-        """True only if the cloud says so. A cluster that was deleted behind its stack's back shows in `check`."""
-        try:
-            if cluster.cloud == Cloud.AWS:
-                return self._aws_status(cluster) is None
-            if cluster.cloud == Cloud.GCP:
-                from clouds.gcp.access import is_absent
+    def refuse_other_project(self, clusters: Sequence[Cluster]) -> None:
+        """Raise UsageError if Pulumi would be asked about these clusters in a project that is not Muster's."""
+        if any(DeployTool.PULUMI in self._clouds_to_search(cluster) for cluster in clusters):
+            try:
+                require_muster_program(self._fleet.path.parent)
+            except Missing as error:
+                raise UsageError(f"Nothing was compared: {error.cause}. {error.fix}") from None
 
-                return is_absent(cluster)
+    def was_never_created(self, cluster: Cluster) -> bool:
+        """True only if the cloud says that it has no such cluster."""
+        try:
+            return provider_of(cluster.cloud).drift.is_absent(cluster)
         except Unreachable:
-            pass
-        return False
+            return False
 
     def check(self, cluster: Cluster, *, deployed: bool) -> Check:
-        """`deployed` is false only for a cluster that is known not to be."""
+        """Compare the cluster's resources with its stack. `deployed` is false only if it is known not to be."""
         try:
-            check = self._aws(cluster, deployed) if cluster.cloud == Cloud.AWS else self._pulumi(cluster)
+            drift = provider_of(cluster.cloud).drift.read_stack(cluster, self.stop)
         except Unreachable as error:
             return Check.of(CLOUD, unproven(error.cause, error.fix))
-        if check:
-            return check
-        if deployed:
-            fix = "Check that the credentials, and Pulumi's backend, are those that deployed it."
-            return Check.of(CLOUD, unproven(f"there is no stack {cluster.cloud_name} to compare with", fix))
-        return Check.of(CLOUD, passed(f"there is no stack {cluster.cloud_name} yet"))
+        match drift:
+            case Detection():
+                return judge_stack(drift, Rules(cluster), deployed=deployed)
+            case RefreshPreview():
+                return judge_refresh(drift.stack, drift.digest, Rules(cluster))
+            case None if deployed:
+                fix = "Check that the credentials, and Pulumi's backend, are those that deployed it."
+                return Check.of(CLOUD, unproven(f"there is no stack {cluster.cloud_name} to compare with", fix))
+            case None:
+                return Check.of(CLOUD, passed(f"there is no stack {cluster.cloud_name} yet"))
+            case _:
+                assert_never(drift)
 
     def check_strays(self, cluster: Cluster) -> Check:
-        """Stacks that the config no longer declares."""
-        searches = self._searches(cluster)
-        findings: list[Finding] = []
-        outcome = passed(f"the config declares every Muster stack that {' and '.join(searches)} can see")
-        for search in searches.values():
+        """Look for Muster's stacks that the config does not declare."""
+        clouds = self._clouds_to_search(cluster)
+        services = " and ".join(map(_keeper_of_stacks, clouds))
+        outcome = passed(f"the config declares every Muster stack that {services} can see")
+        findings = []
+        for cloud in clouds.values():
             try:
-                for each in search:
-                    if isinstance(each, Unreachable):
-                        outcome = unproven(each.cause, f"{each.fix} drift.aws_regions limits the search.")
+                for found in provider_of(cloud).drift.stray_stacks(self._fleet, cluster, self.stop):
+                    if isinstance(found, Unreachable):
+                        outcome = unproven(found.cause, f"{found.fix} drift.aws_regions limits the search.")
                     else:
-                        findings.append(each)
+                        findings.append(Finding(f"Stack/{found.name}", "", None, found.status, found.fix))
             except Unreachable as error:
                 outcome = unproven(error.cause, error.fix)
         return Rules(cluster).check(STACKS, findings, outcome)
 
-    def _searches(self, cluster: Cluster) -> dict[str, Iterator[Finding | Unreachable]]:
-        """That of this cluster's tool, and that of a cloud which the config still names without any cluster."""
-        settings, on_aws = cluster.settings, {each.cloud == Cloud.AWS for each in self._fleet.clusters}
-        searches = {}
-        if cluster.cloud == Cloud.AWS:
-            searches["CloudFormation"] = self._aws_strays(cluster)
-        elif True not in on_aws and (settings.aws.account or settings.drift.aws_regions):
-            region = (settings.drift.aws_regions or [_ALWAYS_OPEN_REGION])[0]
-            searches["CloudFormation"] = self._aws_strays(replace(cluster, region=region))
-        if cluster.cloud != Cloud.AWS or (False not in on_aws and settings.gcp):
-            searches["Pulumi"] = self._pulumi_strays()
-        return searches
+    def _clouds_to_search(self, cluster: Cluster) -> dict[DeployTool, Cloud]:
+        """The cloud to ask for each tool's stray stacks on this cluster's behalf.
 
-    def _aws_status(self, cluster: Cluster) -> str | None:
-        from clouds.aws import access, drift
+        That is its own, and any that the config still names although no cluster is left to search with its tool.
+        """
+        in_use = {each.cloud.tool for each in self._fleet.clusters}
+        return {
+            cloud.tool: cloud
+            for cloud in Cloud
+            if cloud == cluster.cloud
+            or (cloud.tool not in in_use and provider_of(cloud).config.is_named(cluster.settings))
+        }
 
-        access.check_account(cluster)
-        return drift.stack_status(drift.cloudformation(cluster), names.cluster_stack(cluster))
 
-    def _aws(self, cluster: Cluster, deployed: bool) -> Check | None:
-        from clouds.aws import drift
-
-        # The other stack holds only the hook's trigger.
-        stack, status = names.cluster_stack(cluster), self._aws_status(cluster)
-        if status is None:
-            return None
-        if status.endswith("_IN_PROGRESS"):
-            raise Unreachable(f"the stack {stack} is {status}", "Let it finish, and run again.")
-        detection = drift.detect(drift.cloudformation(cluster), stack, self.stop)
-        return judge_stack(stack, cluster.region, detection, Rules(cluster), deployed=deployed)
-
-    def _pulumi(self, cluster: Cluster) -> Check | None:
-        stack = cluster.cloud_name
-        if refresh.stack_sizes(self._folder, self.stop).get(stack, 0) == 0:
-            return None
-        return judge_refresh(stack, refresh.refresh_preview(self._folder, stack, self.stop), Rules(cluster))
-
-    def _aws_strays(self, cluster: Cluster) -> Iterator[Finding | Unreachable]:
-        from clouds.aws import access, drift
-
-        def look(region: str) -> Finding | Unreachable | None:
-            stack = names.cluster_stack(replace(cluster, name=f"{cluster.settings.project_name}-{region}"))
-            try:
-                status = (
-                    None if self.stop.is_set() else drift.stack_status(drift.cloudformation(cluster, region), stack)
-                )
-            except Unreachable as error:
-                return error
-            fix = f"Put {region} back in deployment_regions.regional. To remove it, then run `muster destroy` for it."
-            return Finding(f"Stack/{stack}", "", None, status, fix) if status else None
-
-        access.check_account(cluster)
-        declared = {each.region for each in self._fleet.clusters if each.cloud == Cloud.AWS}
-        regions = cluster.settings.drift.aws_regions or drift.account_regions(cluster)
-        with ThreadPoolExecutor(_REGIONS_AT_ONCE) as pool:
-            yield from filter(None, pool.map(look, [region for region in regions if region not in declared]))
-
-    def _pulumi_strays(self) -> Iterator[Finding | Unreachable]:
-        declared = {cluster.cloud_name for cluster in self._fleet.clusters if cluster.cloud != Cloud.AWS}
-        for name, size in refresh.stack_sizes(self._folder, self.stop).items():
-            # A destroyed stack stays, empty.
-            if name.startswith(CLOUD_PREFIX) and name not in declared and size != 0:
-                fix = f"Put its cluster back in the config, or run: pulumi destroy --stack {name}"
-                yield Finding(f"Stack/{name}", "", None, "present", fix)
+def _keeper_of_stacks(tool: DeployTool) -> str:
+    match tool:
+        case DeployTool.CDK:
+            return "CloudFormation"
+        case DeployTool.PULUMI:
+            return "Pulumi"
+        case _:
+            assert_never(tool)

@@ -1,15 +1,13 @@
 """Judge what CloudFormation has detected. What it does not know, or did not check, is never in sync."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from clouds.drift import Detection
 from fleet.shared.text import some
 from validation.drift.findings import Finding, Nature, Rules
 from validation.drift.values import masked
 from validation.result import Check, passed, unproven
-
-if TYPE_CHECKING:
-    from clouds.aws.drift import Detection
 
 CLOUD = "drift.cloud"
 
@@ -25,8 +23,9 @@ _LINKS = {
 _AUTOMATIC = {("AWS::EKS::Nodegroup", "/ScalingConfig/DesiredSize"), ("AWS::EKS::Nodegroup", "/ReleaseVersion")}
 
 
-def judge_stack(stack: str, region: str, detection: "Detection", rules: Rules, *, deployed: bool) -> Check:
-    """`deployed` is false if the cluster itself has no trace of the releases that this stack installed."""
+def judge_stack(detection: Detection, rules: Rules, *, deployed: bool) -> Check:
+    """Turn a detection into a check. `deployed` is false if the cluster has no trace of the stack's releases."""
+    stack, region = detection.stack, detection.region
     fix = (
         f"aws cloudformation create-change-set --region {region} --stack-name {stack} --change-set-name revert-drift "
         "--use-previous-template --deployment-mode REVERT_DRIFT --capabilities CAPABILITY_NAMED_IAM, then execute it"

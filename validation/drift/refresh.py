@@ -51,6 +51,7 @@ def _findings(step: Mapping[str, Any], fix: str) -> Iterator[Finding]:
 
 
 def _is_automatic(step: Mapping[str, Any], field: str, expected: Any, live: Any) -> bool:
+    """Whether the cloud makes this change by itself: an autoscaled node count, or a new patch version."""
     if field in _NODE_COUNTS:
         return bool(dig(step, "oldState", "inputs", "autoscaling"))
     if field in _VERSIONS:

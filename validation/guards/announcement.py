@@ -1,25 +1,45 @@
-"""The line in which a stack gives its validation's verdict, and from which `muster deploy` reads it."""
+"""The verdict of a stack's validation, and the stack outputs in which it reaches `muster deploy`."""
 
-import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from fleet.shared.text import one_line
-from validation.guards.gate import complaint
-from validation.result import ClusterReport, Verdict
+from validation.guards.gate import complaint, opening
+from validation.result import ClusterReport, Verdict, overall
+
+VERDICT_OUTPUT = "verdict"
+SENTENCE_OUTPUT = "validation"
+
+# A validation in which everything was skipped is unproven.
+_VERDICTS = (Verdict.PASSED, Verdict.FAILED, Verdict.UNPROVEN)
 
 
-def opening(name: str, verdict: Verdict) -> str:
-    """All that is said of a plain pass. A complaint starts in the same way."""
-    return f"Validation of {name}: {verdict}."
+@dataclass(frozen=True)
+class Announcement:
+    cluster: str
+    verdict: Verdict
+    # For people to read. Nothing is decided by it.
+    sentence: str
 
+    @classmethod
+    def of(cls, report: ClusterReport) -> Self:
+        """Announce a report, with what keeps it from passing, or else with the waivers that let it pass."""
+        verdict = overall(report.checks)
+        waived = " | ".join(f"{each.id} {each.verdict}, waived: {each.waiver}" for each in report.checks if each.waiver)
+        return cls(report.name, verdict, complaint(report) or one_line(f"{opening(report.name, verdict)} {waived}"))
 
-def announce(report: ClusterReport) -> str:
-    waived = " | ".join(
-        f"{check.id} {check.verdict}, waived: {check.waiver}" for check in report.checks if check.waiver
-    )
-    return complaint(report) or one_line(f"{opening(report.name, Verdict.PASSED)} {waived}".strip())
+    @classmethod
+    def from_outputs(cls, cluster: str, outputs: Mapping[str, object]) -> Self | None:
+        """Read a stack's outputs. None if they hold no verdict."""
+        verdict = next((each for each in _VERDICTS if each == outputs.get(VERDICT_OUTPUT)), None)
+        return None if verdict is None else cls(cluster, verdict, str(outputs.get(SENTENCE_OUTPUT, "")))
 
+    @property
+    def remark(self) -> str:
+        """The findings or waivers that the sentence lists after its opening."""
+        return self.sentence.partition(opening(self.cluster, self.verdict))[2].strip()
 
-def heard_in(line: str, name: str) -> tuple[Verdict, str] | None:
-    """The verdict and what is said after it, if this line of a program's output is the cluster's announcement."""
-    found = re.search(rf"Validation of {re.escape(name)}: (passed|failed|unproven)\.(.*)", line)
-    return (Verdict(found[1]), found[2].strip()) if found else None
+    @property
+    def is_warning(self) -> bool:
+        return self.verdict != Verdict.PASSED or bool(self.remark)

@@ -22,6 +22,11 @@ def with_waivers(report: ClusterReport, waivers: Sequence[Waiver], today: date |
     return replace(report, checks=tuple(map(marked, report.checks)))
 
 
+def opening(name: str, verdict: Verdict) -> str:
+    """How a sentence about a cluster's validation begins. Of a plain pass, nothing more is said."""
+    return f"Validation of {name}: {verdict}."
+
+
 def complaint(report: ClusterReport) -> str | None:
     """What keeps this cluster from passing, in one line that starts with the root causes. None if it passed."""
     verdict = overall(report.checks)
@@ -30,8 +35,13 @@ def complaint(report: ClusterReport) -> str | None:
     blocking = [check for check in report.checks if check.blocks]
     blocking.sort(key=lambda check: (check.blocked_by is not None, check.verdict != Verdict.FAILED))
     findings = [f"{check.id} {check.verdict}: {check.cause}. {check.fix}" for check in blocking]
-    return one_line(redact(f"Validation of {report.name}: {verdict}. {' | '.join(findings) or 'No check passed.'}"))
+    return one_line(redact(f"{opening(report.name, verdict)} {' | '.join(findings) or 'No check passed.'}"))
+
+
+def lets_through(verdict: Verdict, settings: ValidationSettings) -> bool:
+    """Whether a deploy goes on after a validation with this verdict."""
+    return settings.gate != "enforce" or verdict == Verdict.PASSED
 
 
 def stops_deploy(report: ClusterReport, settings: ValidationSettings) -> bool:
-    return settings.gate == "enforce" and complaint(report) is not None
+    return not lets_through(overall(report.checks), settings)

@@ -14,11 +14,11 @@ _WEBHOOKS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
 
 
 class Unfinished(Exception):
-    """The message names the cause and the fix."""
+    """An upgrade could not be finished. The message names the cause and the fix."""
 
 
 async def finish_upgrade(kube: Kube, release: Release, seconds: float) -> None:
-    """Bring the chart's CRDs along, and wait until its webhook's certificate is whole again."""
+    """Apply the chart's CRDs, which Helm never upgrades, and wait until its webhook has a certificate again."""
     # Helm's own record holds the whole chart, so nothing has to be downloaded again.
     installed = await read_release(kube, release.name, release.namespace, "status=deployed")
     if installed is None:
@@ -45,14 +45,20 @@ async def finish_upgrade(kube: Kube, release: Release, seconds: float) -> None:
 
 
 def _blanked_secrets(objects: Iterable[Manifest]) -> Iterator[str]:
-    """JobSet's chart declares its certificate as empty, so each upgrade wipes what the controller had put there."""
+    """The names of the Secrets that the chart declares with an empty certificate, as JobSet's does.
+
+    Each upgrade wipes what the controller had put there.
+    """
     for item in filter(SECRET.describes, objects):
         if (item.get("data") or {}).get(_AUTHORITY) == "":
             yield item["metadata"]["name"]
 
 
 async def _is_in_use(kube: Kube, secret: str, namespace: str, objects: Iterable[Manifest]) -> bool:
-    """Until the webhooks trust the new authority, a dry run would only show that the old certificate still works."""
+    """Whether the Secret is filled, and the webhook configurations trust its authority.
+
+    Until then, a dry run would only show that the old certificate still works.
+    """
     authority = ((await kube.get(SECRET, secret, namespace) or {}).get("data") or {}).get(_AUTHORITY)
     bundles = [
         webhook["clientConfig"].get("caBundle")

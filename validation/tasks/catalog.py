@@ -1,18 +1,13 @@
-"""The things that can be asked of one cluster. A request is plain JSON, so that a function in a VPC can take it."""
+"""Perform a task on a cluster whose API server is known."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import assert_never
 
-from charts.user_jobs import portable_context
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.endpoint import Endpoint
-from fleet.load import CONFIG_FILE
-from fleet.model import Cluster, Fleet
-from fleet.resolver.resolve import resolve
+from fleet.model import Cluster
 from fleet.shared.errors import UsageError
 from validation.clean import clean
 from validation.drift.conflicts import conflicts
@@ -24,77 +19,65 @@ from validation.guards.removal import check_removal, check_workloads
 from validation.options import Listener, Options
 from validation.result import Check, ClusterReport, unproven
 from validation.run import validate
+from validation.tasks.isolation import isolated
+from validation.tasks.request import Request, Task
 from validation.tpu.coverage import with_unexercised_chips
 
 REACHABLE = "cluster.reachable"
 
 
-@dataclass(frozen=True)
-class Task:
-    perform: Callable[[Kube, Cluster, Options, Listener], Awaitable[ClusterReport]]
-    # A waiver lets a rollout go on. It is no licence to delete users' work.
-    waivable: bool = True
-
-
-def _guard(check: Callable[[Kube, Cluster], Awaitable[list[Check]]]) -> Task:
-    async def guard(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
-        return ClusterReport(cluster.name, tuple(await check(kube, cluster)))
-
-    return Task(guard, waivable=False)
-
-
-async def _on_temporary_pools(kube: Kube, cluster: Cluster, options: Options, listener: Listener) -> ClusterReport:
-    # Google's client is slow to import, and a function in a VPC does not have it.
-    from validation.tpu.temporary.run import validate_on_temporary_pools
-
-    return await validate_on_temporary_pools(kube, cluster, options, listener)
-
-
-TASKS = {
-    "validate": Task(validate),
-    "temporary-pools": Task(_on_temporary_pools, waivable=False),
-    "clean": Task(clean, waivable=False),
-    # Its waivers are applied later, once its checks have drift's own names.
-    "drift": Task(drift, waivable=False),
-    "repair": Task(repair, waivable=False),
-    "conflicts": Task(conflicts, waivable=False),
-    "removal": _guard(check_removal),
-    "workloads": _guard(check_workloads),
-}
-
-
-def request(task: str, fleet: Fleet, cluster: Cluster, options: Options | None = None) -> dict[str, Any]:
-    options = options or Options()
-    return {
-        "task": task,
-        "context": portable_context(fleet, cluster),
-        "overrides": None if fleet.overrides is None else sorted(fleet.overrides),
-        "cluster": cluster.name,
-        "options": {"only": sorted(options.only), "deep": options.deep, "time_limit": options.time_limit}
-        | ({"approved": list(options.approved)} if options.approved else {}),
-    }
-
-
-async def perform(asked: Mapping[str, Any], endpoint: Endpoint) -> ClusterReport:
-    cluster = resolve(asked["context"], Path(CONFIG_FILE), asked["overrides"]).cluster(asked["cluster"])
-    options = Options(**{**asked["options"], "only": frozenset(asked["options"]["only"])})
-    return await perform_on(asked["task"], cluster, endpoint, options, Listener())
+async def perform(request: Request, endpoint: Endpoint) -> ClusterReport:
+    """Perform a request that another machine has sent."""
+    if request.task is None:
+        raise ValueError("the request names no task")
+    _, cluster = request.resolve()
+    return await perform_on(request.task, cluster, endpoint, request.options, Listener())
 
 
 async def perform_on(
-    task: str, cluster: Cluster, endpoint: Endpoint, options: Options, listener: Listener
+    task: Task, cluster: Cluster, endpoint: Endpoint, options: Options, listener: Listener
 ) -> ClusterReport:
-    """A cluster that is broken or out of reach gives a report, not an error."""
+    """Perform a task through an API server. A cluster that is broken or out of reach gives a report, not an error."""
     began = time.monotonic()
-    try:
-        async with Kube(endpoint) as kube:
-            report = await TASKS[task].perform(kube, cluster, options, listener)
-    except (ApiError, Unreachable, UsageError) as error:
-        report = not_reached(cluster, error, round(time.monotonic() - began, 2))
+
+    async def attempt() -> ClusterReport:
+        try:
+            async with Kube(endpoint) as kube:
+                return await _dispatch(task, kube, cluster, options, listener)
+        except (ApiError, Unreachable, UsageError) as error:
+            return not_reached(cluster, error, round(time.monotonic() - began, 2))
+
+    report = await isolated(cluster, REACHABLE, attempt())
     return finished(task, cluster, replace(report, seconds=round(time.monotonic() - began, 2)))
 
 
+async def _dispatch(task: Task, kube: Kube, cluster: Cluster, options: Options, listener: Listener) -> ClusterReport:
+    match task:
+        case Task.VALIDATE:
+            return await validate(kube, cluster, options, listener)
+        case Task.TEMPORARY_POOLS:
+            # Google's client is slow to import, and a function in a VPC does not have it.
+            from validation.tpu.temporary.run import validate_on_temporary_pools
+
+            return await validate_on_temporary_pools(kube, cluster, options, listener)
+        case Task.CLEAN:
+            return await clean(kube, cluster, options, listener)
+        case Task.DRIFT:
+            return await drift(kube, cluster, options, listener)
+        case Task.REPAIR:
+            return await repair(kube, cluster, options, listener)
+        case Task.CONFLICTS:
+            return await conflicts(kube, cluster, options, listener)
+        case Task.REMOVAL:
+            return ClusterReport(cluster.name, tuple(await check_removal(kube, cluster)))
+        case Task.WORKLOADS:
+            return ClusterReport(cluster.name, tuple(await check_workloads(kube, cluster)))
+        case _:
+            assert_never(task)
+
+
 def not_reached(cluster: Cluster, error: ApiError | Unreachable | UsageError, seconds: float = 0) -> ClusterReport:
+    """The report of a cluster that could not be asked."""
     if isinstance(error, UsageError):
         outcome = unproven(str(error), "Correct the kubeconfig.")
     else:
@@ -102,6 +85,11 @@ def not_reached(cluster: Cluster, error: ApiError | Unreachable | UsageError, se
     return ClusterReport(cluster.name, (Check.of(REACHABLE, outcome, seconds=seconds),))
 
 
-def finished(task: str, cluster: Cluster, report: ClusterReport) -> ClusterReport:
+def finished(task: Task, cluster: Cluster, report: ClusterReport) -> ClusterReport:
+    """Add what the run did not cover, and a validation's waivers.
+
+    A waiver lets a rollout go on, and is no licence to delete users' work. Drift applies its own, once its checks
+    have their final ids.
+    """
     report = with_unexercised_chips(report, cluster)
-    return with_waivers(report, cluster.settings.validation.waivers) if TASKS[task].waivable else report
+    return with_waivers(report, cluster.settings.validation.waivers) if task == Task.VALIDATE else report

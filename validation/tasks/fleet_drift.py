@@ -1,18 +1,18 @@
-"""Every layer of every cluster: the cluster's own task, and the cloud around it."""
+"""Read the drift of a fleet: what each cluster's API server tells, and what its cloud does."""
 
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from clouds.errors import Unreachable
+from clouds.catalog import provider_of
 from clouds.kube.endpoint import Endpoint
-from fleet.cloud import Cloud
+from fleet.cloud import DeployTool
 from fleet.model import Cluster, Fleet
-from validation.drift.cloud import CloudLayer
+from validation.drift.cloud import STACKS, CloudLayer
 from validation.drift.cloudformation import CLOUD
 from validation.drift.pending import failing
 from validation.drift.run import RECORD, never_deployed
@@ -20,7 +20,9 @@ from validation.guards.gate import with_waivers
 from validation.options import Options
 from validation.result import Check, ClusterReport, skipped, unproven
 from validation.tasks import catalog as tasks
-from validation.tasks.reach import endpoint_for, run_task
+from validation.tasks.isolation import isolated, unexpected
+from validation.tasks.reach import run_task
+from validation.tasks.request import Task
 
 REACHABLE = "drift.reachable"
 
@@ -28,17 +30,27 @@ _NO_CLOUD = Check.of(CLOUD, skipped("a twin has no cloud"))
 _Value = TypeVar("_Value")
 
 
+@dataclass(frozen=True)
+class _RecordFacts:
+    """What a report says of the deploy record. A cluster whose record was not read counts as real and deployed."""
+
+    deployed: bool
+    twin: bool
+
+    @classmethod
+    def of(cls, report: ClusterReport) -> Self:
+        details = next((check.details for check in report.checks if check.id == RECORD), {})
+        return cls(deployed=details.get("deployed") is not False, twin=details.get("twin") is True)
+
+
 async def drift_of_twin(fleet: Fleet, cluster: Cluster, options: Options, endpoint: Endpoint) -> ClusterReport:
-    report = await ask("drift", fleet, cluster, options, endpoint)
+    report = await ask(Task.DRIFT, fleet, cluster, options, endpoint)
     return replace(report, checks=(*report.checks, _NO_CLOUD))
 
 
-async def ask(task: str, fleet: Fleet, cluster: Cluster, options: Options, endpoint: Endpoint | None) -> ClusterReport:
-    """One of drift's tasks on one cluster, whichever way that is reached."""
-    if task == "repair" and endpoint is None and cluster.cloud == Cloud.AWS:
-        report = await _repair_eks(fleet, cluster, options)
-    else:
-        report = await run_task(task, fleet, cluster, options, endpoint=endpoint)
+async def ask(task: Task, fleet: Fleet, cluster: Cluster, options: Options, endpoint: Endpoint | None) -> ClusterReport:
+    """Run one of drift's tasks on a cluster. One that cannot be reached is reported under drift's own check id."""
+    report = await run_task(task, fleet, cluster, options, endpoint=endpoint)
     checks = (replace(check, id=REACHABLE) if check.id == tasks.REACHABLE else check for check in report.checks)
     return replace(report, checks=tuple(checks))
 
@@ -51,18 +63,20 @@ async def survey(
     *,
     fail_on_pending: bool = False,
 ) -> list[ClusterReport]:
+    """Read every layer of these clusters at once. `twins` has the endpoints that stand in for some of them."""
     cloud = CloudLayer(fleet)
     # Stray stacks belong to no cluster, so they are reported with the first of each tool.
-    first = {cluster.cloud == Cloud.AWS: cluster.name for cluster in reversed(clusters)}.values()
+    first: dict[DeployTool, Cluster] = {}
+    for cluster in clusters:
+        first.setdefault(cluster.cloud.tool, cluster)
 
     async def one(cluster: Cluster, threads: ThreadPoolExecutor) -> ClusterReport:
         began = time.monotonic()
         if cluster.name in twins:
             work = drift_of_twin(fleet, cluster, options, twins[cluster.name])
         else:
-            blocking = partial(asyncio.get_running_loop().run_in_executor, threads)
-            work = _with_cloud(fleet, cluster, options, cloud, blocking, strays=cluster.name in first)
-        report = await _unless_stopped(work, options.stop)
+            work = _with_cloud(fleet, cluster, options, cloud, threads, strays=cluster is first[cluster.cloud.tool])
+        report = await _unless_stopped(isolated(cluster, REACHABLE, work), options.stop)
         if report is None:
             cloud.stop.set()
             report = ClusterReport(cluster.name, (Check.of(RECORD, unproven("the run was stopped", "Run it again.")),))
@@ -76,37 +90,27 @@ async def survey(
 
 
 async def _with_cloud(
-    fleet: Fleet, cluster: Cluster, options: Options, cloud: CloudLayer, blocking: Callable[..., Any], *, strays: bool
+    fleet: Fleet, cluster: Cluster, options: Options, cloud: CloudLayer, threads: ThreadPoolExecutor, *, strays: bool
 ) -> ClusterReport:
-    report = await ask("drift", fleet, cluster, options, None)
-    if report.checks[0].id == REACHABLE and await blocking(cloud.was_never_created, cluster):
-        report = never_deployed(cluster, f"{_home_of(cluster)} has no such cluster")
-    facts = report.checks[0].details
-    if facts.get("twin"):
+    """The drift that the cluster tells of, and then what its cloud does."""
+    loop = asyncio.get_running_loop()
+
+    async def layer(check_id: str, read: Callable[[], Check]) -> Check:
+        try:
+            return await loop.run_in_executor(threads, read)
+        except Exception as error:
+            return Check.of(check_id, unexpected(error))
+
+    report = await ask(Task.DRIFT, fleet, cluster, options, None)
+    if report.checks[0].id == REACHABLE and await loop.run_in_executor(threads, cloud.was_never_created, cluster):
+        where = provider_of(cluster.cloud).drift.where_asked(cluster)
+        report = never_deployed(cluster, f"{where} has no such cluster")
+    facts = _RecordFacts.of(report)
+    if facts.twin:
         return replace(report, checks=(*report.checks, _NO_CLOUD))
-    layers = [blocking(partial(cloud.check, cluster, deployed=facts.get("deployed", True)))]
-    layers += [blocking(cloud.check_strays, cluster)] if strays else []
+    layers = [layer(CLOUD, partial(cloud.check, cluster, deployed=facts.deployed))]
+    layers += [layer(STACKS, partial(cloud.check_strays, cluster))] if strays else []
     return replace(report, checks=(*report.checks, *await asyncio.gather(*layers)))
-
-
-def _home_of(cluster: Cluster) -> str:
-    if cluster.cloud != Cloud.AWS:
-        return "the cloud"
-    account = cluster.settings.aws.account
-    return f"account {account}" if account else "the account of these credentials, which aws.account does not confirm,"
-
-
-async def _repair_eks(fleet: Fleet, cluster: Cluster, options: Options) -> ClusterReport:
-    """The function that reads drift may not write, so a repair has its own, or goes straight to the API server."""
-    from clouds.aws.access import call_repairer
-
-    try:
-        if not cluster.settings.drift.repair_function:
-            return await run_task("repair", fleet, cluster, options, endpoint=await endpoint_for(cluster))
-        answer = await asyncio.to_thread(call_repairer, cluster, tasks.request("repair", fleet, cluster, options))
-    except Unreachable as error:
-        return tasks.not_reached(cluster, error)
-    return ClusterReport.from_json(answer)
 
 
 async def _unless_stopped(work: Coroutine[Any, Any, _Value], stop: asyncio.Event) -> _Value | None:

@@ -2,34 +2,33 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from enum import StrEnum
-from pathlib import Path
-from typing import Any
+from typing import assert_never
 
 from charts.catalog import SYSTEMS
 from charts.plan import build_plan, upstream_steps
 from charts.record import Record
 from charts.steps import Release, WebhookWait
 from charts.system import Pin
+from clouds.catalog import provider_of
 from clouds.errors import Unreachable
-from clouds.existing import existing_endpoint
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.helm import DamagedRelease, decode, revisions
 from clouds.kube.waits import wait_until_accepted
 from fleet.model import Cluster, Fleet
-from fleet.resolver.resolve import resolve, with_deployed
+from fleet.resolver.resolve import with_deployed
 from fleet.shared.errors import UsageError
 from fleet.shared.text import one_line
 from validation.deployed import read_record
 from validation.guards import user_objects
-from validation.guards.announcement import announce
+from validation.guards.announcement import Announcement
 from validation.guards.gate import complaint, stops_deploy
 from validation.guards.removal import VOLUMES_CHECK, weigh_removal
 from validation.guards.upgrades import Unfinished, finish_upgrade
 from validation.result import Outcome, Verdict
 from validation.tasks.reach import endpoint_for, run_task
+from validation.tasks.request import Request, Task
 
 # In Helm's history, this tells a stack's releases from those that someone else installed under the same name.
 RELEASE_DESCRIPTION = "Deployed by Muster"
@@ -39,7 +38,7 @@ IGNORE_WORKLOADS = "MUSTER_IGNORE_WORKLOADS"
 EXPECTED_CONFIG = "MUSTER_EXPECTED_CONFIG"
 
 
-class Action(StrEnum):
+class HookAction(StrEnum):
     REMOVAL = "removal"
     WAIT = "wait"
     VALIDATE = "validate"
@@ -47,7 +46,7 @@ class Action(StrEnum):
 
 
 class DeployStopped(Exception):
-    """The message names the cause and the fix."""
+    """A hook has stopped the deploy. The message names the cause and the fix."""
 
     def __init__(self, message: str) -> None:
         super().__init__(one_line(message))
@@ -56,59 +55,54 @@ class DeployStopped(Exception):
 def require_context(cluster: Cluster) -> None:
     """Refuse an existing cluster whose context is not in its kubeconfig, before any other could be taken for it."""
     try:
-        existing_endpoint(cluster)
+        provider_of(cluster.cloud).access.endpoint(cluster)
     except Unreachable as error:
         raise UsageError(f"{error.cause}\n{error.fix}") from None
 
 
-def describe(fleet: Fleet, cluster: Cluster, path: str) -> dict[str, Any]:
-    """The config as the stack read it. A hook never reads the file again, which may have been edited since."""
-    overrides = None if fleet.overrides is None else sorted(fleet.overrides)
-    return {"context": fleet.context, "path": path, "overrides": overrides, "cluster": cluster.name}
+def perform(action: HookAction, request: Request, subject: str = "") -> Announcement | None:
+    """Run one hook, and raise DeployStopped if the deploy must not go on. Only a validation returns something.
 
-
-def perform(action: str, config: Mapping[str, Any], subject: str = "") -> str:
-    """Raise DeployStopped, or return what there is to say, which only a validation has."""
-    name = config["cluster"]
-    if action == Action.TEARDOWN and os.environ.get(IGNORE_WORKLOADS) == "true":
+    `subject` names the webhook to wait for.
+    """
+    if action == HookAction.TEARDOWN and os.environ.get(IGNORE_WORKLOADS) == "true":
         with suppress(ApiError, Unreachable, UsageError):
-            asyncio.run(_refuse_another(_fleet(config).cluster(name)))
-        return ""
+            _, cluster = request.resolve()
+            asyncio.run(_refuse_other_cluster(cluster))
+        return None
     try:
-        fleet = _fleet(config)
-        cluster = fleet.cluster(name)
-        match Action(action):
-            case Action.REMOVAL:
-                asyncio.run(_guard(fleet, cluster))
-            case Action.WAIT:
-                asyncio.run(_wait(cluster, subject))
-            case Action.TEARDOWN:
-                asyncio.run(_refuse_another(cluster))
+        fleet, cluster = request.resolve()
+        match action:
+            case HookAction.REMOVAL:
+                asyncio.run(_guard_removal(fleet, cluster))
+            case HookAction.WAIT:
+                asyncio.run(_wait_for_webhook(cluster, subject))
+            case HookAction.TEARDOWN:
+                asyncio.run(_refuse_other_cluster(cluster))
                 asyncio.run(_refuse_busy(fleet, cluster))
-            case Action.VALIDATE:
+            case HookAction.VALIDATE:
                 return asyncio.run(_validate(fleet, cluster))
+            case _:
+                assert_never(action)
     except Unreachable as error:
-        raise DeployStopped(f"{name} cannot be reached: {error.cause}. {error.fix}") from None
+        raise DeployStopped(f"{request.cluster} cannot be reached: {error.cause}. {error.fix}") from None
     except (ApiError, DamagedRelease, Unfinished, UsageError) as error:
-        raise DeployStopped(f"Stopped at {name}: {error}") from None
-    return ""
+        raise DeployStopped(f"Stopped at {request.cluster}: {error}") from None
+    return None
 
 
-def _fleet(config: Mapping[str, Any]) -> Fleet:
-    return resolve(config["context"], Path(config["path"]).absolute(), config["overrides"])
-
-
-async def _validate(fleet: Fleet, cluster: Cluster) -> str:
-    report = await run_task("validate", fleet, cluster)
+async def _validate(fleet: Fleet, cluster: Cluster) -> Announcement:
+    report = await run_task(Task.VALIDATE, fleet, cluster)
+    announcement = Announcement.of(report)
     if stops_deploy(report, cluster.settings.validation):
-        raise DeployStopped(announce(report))
-    return announce(report)
+        raise DeployStopped(announcement.sentence)
+    return announcement
 
 
-async def _guard(fleet: Fleet, cluster: Cluster) -> None:
-    """The gate's setting has no say here: it never lets a deploy delete users' work."""
+async def _guard_removal(fleet: Fleet, cluster: Cluster) -> None:
+    """Stop a deploy that would uninstall a system with users' work in it, whatever the gate is set to."""
     endpoint = await endpoint_for(cluster)
-    if problem := complaint(await run_task("removal", fleet, cluster, endpoint=endpoint)):
+    if problem := complaint(await run_task(Task.REMOVAL, fleet, cluster, endpoint=endpoint)):
         raise DeployStopped(problem)
     async with Kube(endpoint) as kube:
         if record := await _own_record(kube, cluster):
@@ -116,19 +110,23 @@ async def _guard(fleet: Fleet, cluster: Cluster) -> None:
 
 
 async def _own_record(kube: Kube, cluster: Cluster) -> Record | None:
+    """The deploy record, if one can be read. Raises DeployStopped if it is another cluster's."""
     record = await read_record(kube, cluster)
     if isinstance(record, Outcome) and record.verdict == Verdict.FAILED:
         raise DeployStopped(f"Nothing was changed, since {record.cause}. Correct the kubeconfig context.")
     return record if isinstance(record, Record) else None
 
 
-async def _refuse_another(cluster: Cluster) -> None:
+async def _refuse_other_cluster(cluster: Cluster) -> None:
     async with Kube(await endpoint_for(cluster)) as kube:
         await _own_record(kube, cluster)
 
 
 async def _refuse_late_removal(kube: Kube, cluster: Cluster, record: Record) -> None:
-    """An `up` rewrites the record first and uninstalls last, or never if it fails. Meanwhile users can go on."""
+    """Guard the systems that the record has dropped and that are still installed.
+
+    An `up` rewrites the record first and uninstalls last, or never if it fails. Meanwhile users can go on.
+    """
     off = (system for system in SYSTEMS if system.key not in record.systems and not cluster.enabled(system.key))
     left = [system.key for system in off if await _was_installed_by_a_stack(kube, system.pin)]
     if not left:
@@ -141,13 +139,13 @@ async def _refuse_late_removal(kube: Kube, cluster: Cluster, record: Record) -> 
 
 
 async def _was_installed_by_a_stack(kube: Kube, pin: Pin) -> bool:
-    """Any revision counts, since a failed upgrade or `helm rollback` gives the newest another description."""
+    """Whether a stack made any revision. A failed upgrade or `helm rollback` gives the newest another description."""
     history = await revisions(kube, pin.release, pin.namespace)
     return any(decode(secret).description == RELEASE_DESCRIPTION for secret in history)
 
 
 async def _refuse_busy(fleet: Fleet, cluster: Cluster) -> None:
-    report = await run_task("workloads", fleet, cluster)
+    report = await run_task(Task.WORKLOADS, fleet, cluster)
     if causes := [
         f"{check.cause}. {check.fix}" for check in report.checks if check.blocks and check.id != VOLUMES_CHECK
     ]:
@@ -156,7 +154,7 @@ async def _refuse_busy(fleet: Fleet, cluster: Cluster) -> None:
         )
 
 
-async def _wait(cluster: Cluster, name: str) -> None:
+async def _wait_for_webhook(cluster: Cluster, name: str) -> None:
     steps = upstream_steps(cluster)
     wait = next(step for step in steps if isinstance(step, WebhookWait) and step.name == name)
     release = next(step for step in reversed(steps[: steps.index(wait)]) if isinstance(step, Release))

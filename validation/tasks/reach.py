@@ -7,20 +7,21 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+from clouds.catalog import provider_of
 from clouds.errors import Unreachable
-from clouds.existing import existing_endpoint
 from clouds.kube.endpoint import Endpoint
-from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet
 from validation.options import Listener, Options
-from validation.result import ClusterReport
+from validation.result import Check, ClusterReport
 from validation.tasks import catalog as tasks
+from validation.tasks.isolation import unexpected
+from validation.tasks.request import Request, Task
 
 T = TypeVar("T")
 
 
 async def _ask_cloud(call: Callable[[], T], stop: asyncio.Event | None = None) -> T:
-    """On a thread of its own: a call can take minutes, and must hold up neither other clusters nor Ctrl-C."""
+    """Make a blocking call on a daemon thread. It can take minutes, and must hold up neither others nor Ctrl-C."""
     answer: Future[T] = Future()
 
     def work() -> None:
@@ -38,35 +39,31 @@ async def _ask_cloud(call: Callable[[], T], stop: asyncio.Event | None = None) -
 
 
 async def endpoint_for(cluster: Cluster, stop: asyncio.Event | None = None) -> Endpoint:
-    if cluster.cloud == Cloud.AWS:
-        from clouds.aws.access import eks_endpoint
-
-        return await _ask_cloud(partial(eks_endpoint, cluster), stop)
-    if cluster.cloud == Cloud.GCP:
-        from clouds.gcp.access import gke_endpoint
-
-        return await _ask_cloud(partial(gke_endpoint, cluster), stop)
-    return existing_endpoint(cluster)
+    return await _ask_cloud(partial(provider_of(cluster.cloud).access.endpoint, cluster), stop)
 
 
 async def run_task(
-    task: str,
+    task: Task,
     fleet: Fleet,
     cluster: Cluster,
     options: Options | None = None,
     listener: Listener | None = None,
     endpoint: Endpoint | None = None,
 ) -> ClusterReport:
-    """`endpoint` stands in for the cluster's own, as a twin's does."""
+    """Perform a task on a cluster, from here or in the function in its network. It always gives a report.
+
+    `endpoint` stands in for the cluster's own, as a twin's does.
+    """
     options, listener = options or Options(), listener or Listener()
     try:
-        if endpoint is None and cluster.cloud == Cloud.AWS:
-            from clouds.aws.access import call_function, is_private
-
-            if await _ask_cloud(partial(is_private, cluster), options.stop):
-                call = partial(call_function, cluster, tasks.request(task, fleet, cluster, options))
-                return ClusterReport.from_json(await _ask_cloud(call, options.stop))
+        access = None if endpoint else provider_of(cluster.cloud).access
+        if access and (function := access.function(cluster, repairs=task == Task.REPAIR)):
+            call = partial(function, Request.for_function(task, fleet, cluster, options).to_json())
+            # A repair goes on writing whether or not anyone waits, so its report is always waited for.
+            return ClusterReport.from_json(await _ask_cloud(call, None if task == Task.REPAIR else options.stop))
         endpoint = endpoint or await endpoint_for(cluster, options.stop)
     except Unreachable as error:
         return tasks.finished(task, cluster, tasks.not_reached(cluster, error))
+    except Exception as error:
+        return ClusterReport(cluster.name, (Check.of(tasks.REACHABLE, unexpected(error)),))
     return await tasks.perform_on(task, cluster, endpoint, options, listener)

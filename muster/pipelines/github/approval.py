@@ -3,6 +3,7 @@
 GitHub creates an environment that a workflow names, with no rule at all. Its jobs then run without asking anyone.
 """
 
+import logging
 import os
 from http import HTTPStatus
 from urllib.parse import quote
@@ -11,6 +12,8 @@ import httpx2
 
 from fleet.shared.errors import UsageError
 from validation.result import Outcome, failed, passed, unproven
+
+_log = logging.getLogger(__name__)
 
 _VARIABLES = ("GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN")
 _TIMEOUT_SECONDS = 30
@@ -32,6 +35,7 @@ def check_approval(environment: str) -> Outcome:
         )
     except (httpx2.RequestError, httpx2.InvalidURL) as error:
         return unproven(f"GitHub's API did not answer: {type(error).__name__}", "Run the job again.")
+    _log.debug("GitHub GET environment %s of %s: %s", environment, repository, response.status_code)
     return _judge(environment, response)
 
 

@@ -25,7 +25,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def workflow_files(pipeline: Pipeline) -> dict[Path, str | None]:
-    """Each file's text. It is None for one that this config gave under an earlier project_name."""
+    """The text of each workflow file. It is None for one that this config gave under an earlier project_name."""
     root, config = pipeline.project.root, str(pipeline.project.config)
     files: dict[Path, str | None] = {
         root / FOLDER / f"{name}.yml": _HEADER.format(config)

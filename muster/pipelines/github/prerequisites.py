@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from clouds.catalog import provider_of
 from clouds.programs.finding import Missing, require_cdk_project, require_pulumi_project
-from fleet.cloud import Cloud
+from fleet.cloud import Cloud, DeployTool
 from fleet.model import Fleet
 from fleet.shared.reading.files import read_text
 from muster.pipelines.github import steps
@@ -37,13 +38,11 @@ def warnings(pipeline: Pipeline) -> Iterator[str]:
     if not pipeline.project.is_clone:
         yield from _installing(fleet)
     yield from _entry_points(fleet)
-    aws = fleet.settings.aws
-    if Cloud.AWS in {cluster.cloud for cluster in fleet.clusters} and not (aws.pipeline_roles or aws.admin_roles):
-        yield f"The pipeline cannot reach EKS until aws.pipeline_roles lists each role that {steps.AWS_ROLE} names."
-    if not fleet.settings.pipeline.runner:
-        yield from _hosted_runners(fleet)
+    in_use = {cluster.cloud for cluster in fleet.clusters}
+    for cloud in (cloud for cloud in Cloud if cloud in in_use):
+        yield from provider_of(cloud).pipeline.warnings(fleet.settings)
     if fleet.settings.pipeline.pulumi_backend:
-        for stack in (cluster.cloud_name for cluster in fleet.clusters if cluster.cloud != Cloud.AWS):
+        for stack in (cluster.cloud_name for cluster in fleet.clusters if cluster.cloud.tool == DeployTool.PULUMI):
             if not (fleet.path.parent / f"Pulumi.{stack}.yaml").exists():
                 yield (
                     "The pipeline holds no passphrase. Run this, and commit the file that it writes: "
@@ -62,23 +61,11 @@ def _installing(fleet: Fleet) -> Iterator[str]:
 
 
 def _entry_points(fleet: Fleet) -> Iterator[str]:
-    """A rehearsal builds the stacks without them, so their absence would show only in a release."""
+    """Warn of a missing entry point. A rehearsal builds the stacks without, so only a release would show it."""
     try:
-        if fleet.settings.deployment_regions.regional:
+        if steps.uses_cdk(fleet.clusters):
             require_cdk_project(fleet.path)
         if steps.uses_pulumi(fleet.clusters):
             require_pulumi_project(fleet.path.parent)
     except Missing as error:
         yield f"A release would fail: {error.cause}. {error.fix}"
-
-
-def _hosted_runners(fleet: Fleet) -> Iterator[str]:
-    cidrs = fleet.settings.aws.public_access_cidrs
-    if fleet.settings.deployment_regions.regional and cidrs and "0.0.0.0/0" not in cidrs:
-        yield "GitHub's runners are outside aws.public_access_cidrs. Set pipeline.runner to one that is inside."
-    for name, existing in fleet.settings.existing_clusters.items():
-        if existing.kubeconfig is None:
-            yield (
-                f"GitHub's runners have no kubeconfig for {name}. "
-                f"Set pipeline.runner to one that has, or existing_clusters.{name}.kubeconfig."
-            )

@@ -3,29 +3,20 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from typing import Any
+from urllib.parse import urlsplit
 
-from fleet.cloud import Cloud
+from clouds.catalog import provider_of
+from clouds.github import LOGIN_SECONDS, Step, variable
+from fleet.cloud import Cloud, DeployTool
 from fleet.model import Cluster, Fleet
 from fleet.resolver.overrides import OVERRIDES_KEY
-from fleet.shared.programs import GKE_AUTH_PLUGIN
 from muster.pipelines.project import Project
 from muster.project.installation import REQUIREMENTS_FILE
-
-Step = dict[str, Any]
 
 PYTHON = "3.11"
 EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
-# The variables that name a job's identities. Each GitHub environment has its own values.
-AWS_ROLE = "MUSTER_AWS_ROLE"
-GCP_PROVIDER = "MUSTER_GCP_PROVIDER"
-GCP_ACCOUNT = "MUSTER_GCP_SERVICE_ACCOUNT"
-PULUMI_ORGANIZATION = "MUSTER_PULUMI_ORGANIZATION"
-
-# GitHub's limit for a job. These logins cannot be renewed, and one that ended in mid-deploy would leave it half done.
-_LOGIN_SECONDS = 6 * 3600
-_BUCKET_CLOUDS = {"s3": Cloud.AWS, "gs": Cloud.GCP}
+_PULUMI_ORGANIZATION = "MUSTER_PULUMI_ORGANIZATION"
 
 
 def checkout(**inputs: str) -> Step:
@@ -37,7 +28,7 @@ def python() -> Step:
 
 
 def install_muster(project: Project) -> Step:
-    """Into .venv, where Pulumi.yaml looks for it."""
+    """The step that installs Muster into .venv, where Pulumi.yaml looks for it."""
     source = "." if project.is_clone else f"--requirement {REQUIREMENTS_FILE}"
     lines = [
         "python -m venv .venv",
@@ -53,40 +44,36 @@ def install_cdk() -> list[Step]:
 
 
 def uses_pulumi(clusters: Sequence[Cluster]) -> bool:
-    return any(cluster.cloud != Cloud.AWS for cluster in clusters)
+    return any(cluster.cloud.tool == DeployTool.PULUMI for cluster in clusters)
 
 
-def clouds_of(fleet: Fleet, clusters: Sequence[Cluster]) -> set[Cloud]:
-    """Those that a job has to log in to, to reach these clusters and their stacks."""
+def uses_cdk(clusters: Sequence[Cluster]) -> bool:
+    return any(cluster.cloud.tool == DeployTool.CDK for cluster in clusters)
+
+
+def _clouds_of(fleet: Fleet, clusters: Sequence[Cluster]) -> list[Cloud]:
+    """The clouds that a job has to log in to, to reach these clusters and their stacks."""
     settings = fleet.settings.pipeline
-    clouds = {cluster.cloud for cluster in clusters} - {Cloud.EXISTING}
+    needed = {cluster.cloud for cluster in clusters}
     if uses_pulumi(clusters):
-        clouds.update(map(Cloud, settings.also_log_in))
+        needed.update(map(Cloud, settings.also_log_in))
         if settings.pulumi_backend:
-            clouds.add(_BUCKET_CLOUDS[settings.pulumi_backend[:2]])
-    return clouds
+            scheme = urlsplit(settings.pulumi_backend).scheme
+            needed.update(cloud for cloud in Cloud if scheme == provider_of(cloud).pipeline.BUCKET_SCHEME)
+    return [cloud for cloud in Cloud if cloud in needed]
 
 
 def reach(fleet: Fleet, clusters: Sequence[Cluster]) -> Iterator[Step]:
-    """The programs and OIDC logins that these clusters need, and no others."""
-    clouds = clouds_of(fleet, clusters)
+    """The steps that install the programs and make the OIDC logins that these clusters need, and no others."""
     if uses_pulumi(clusters):
         yield {"name": "Install Pulumi", "uses": "pulumi/actions@v7", "with": {"pulumi-version": version("pulumi")}}
-    if Cloud.AWS in clouds:
-        # The region only says which STS to ask. Muster names each cluster's own.
-        region = next(iter(fleet.settings.deployment_regions.regional), "us-east-1")
-        role = {"role-to-assume": _variable(AWS_ROLE), "role-duration-seconds": _LOGIN_SECONDS, "aws-region": region}
-        yield {"name": "Log in to AWS", "uses": "aws-actions/configure-aws-credentials@v6", "with": role}
-    if Cloud.GCP in clouds:
-        account = {"workload_identity_provider": _variable(GCP_PROVIDER), "service_account": _variable(GCP_ACCOUNT)}
-        yield {"name": "Log in to Google Cloud", "uses": "google-github-actions/auth@v3", "with": account}
-        plugin = {"install_components": GKE_AUTH_PLUGIN}
-        yield {"name": "Install GKE's plugin", "uses": "google-github-actions/setup-gcloud@v3", "with": plugin}
+    for cloud in _clouds_of(fleet, clusters):
+        yield from provider_of(cloud).pipeline.login_steps(fleet.settings)
     if uses_pulumi(clusters) and not fleet.settings.pipeline.pulumi_backend:
         token = {
-            "organization": _variable(PULUMI_ORGANIZATION),
+            "organization": variable(_PULUMI_ORGANIZATION),
             "requested-token-type": "urn:pulumi:token-type:access_token:organization",
-            "token-expiration": _LOGIN_SECONDS,
+            "token-expiration": LOGIN_SECONDS,
         }
         yield {"name": "Log in to Pulumi Cloud", "uses": "pulumi/auth-actions@v2", "with": token}
 
@@ -120,7 +107,3 @@ def publish(steps: Sequence[Step], artifact: str) -> list[Step]:
 def _report_dir(step_id: str) -> str:
     # Outside the checkout, and emptied before each job, so that no earlier report can pass for this one.
     return f'"$RUNNER_TEMP/reports/{step_id}"'
-
-
-def _variable(name: str) -> str:
-    return "${{ vars." + name + " }}"

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fleet.cloud import Cloud
+from clouds.github import Step
 from fleet.model import Cluster, Fleet
 from fleet.names import CLOUD_PREFIX
 from fleet.systems import SLURM
 from muster.pipelines.github import steps
-from muster.pipelines.github.steps import Step, muster, reporting
+from muster.pipelines.github.steps import muster, reporting
 from muster.pipelines.project import Project
 from muster.project.installation import REQUIREMENTS_FILE
 from muster.workflows.waves import waves_of
@@ -50,16 +50,16 @@ class Pipeline:
         }
 
     def named(self, kind: str) -> str:
-        """Workflows, environments and locks carry the project's name, so that a repository can hold several."""
+        """The name of a workflow, environment or lock. It has the project's, so a repository can hold several."""
         return f"{CLOUD_PREFIX}{self.fleet.settings.project_name}-{kind}"
 
     @property
     def approval_environment(self) -> str | None:
-        """All later waves share it, so that a wave that is added cannot go without reviewers."""
+        """The environment with reviewers, if any. All later waves share it, so that a new wave cannot lack them."""
         return self.named("approved") if self.fleet.settings.pipeline.approvals and self.fleet.waves[1:] else None
 
     def _rehearsal(self) -> Workflow:
-        """It has no credentials and never gets a runner of the user's own, so it is safe for a fork's code."""
+        """The workflow for pull requests. With no credentials and no runner of the user's, it is safe for forks."""
         fleet, project = self.fleet, self.project
         with_slurm = any(cluster.enabled(SLURM) for cluster in fleet.clusters)
         slurm = f"apt-get update\napt-get install --yes --no-install-recommends {slurm_host.PACKAGES}"
@@ -98,7 +98,7 @@ class Pipeline:
         }
 
     def _cache(self, system: str) -> Step:
-        """Programs are kept by version, so an older cache is never wrong, and saves what has not changed."""
+        """The step that caches the twin's programs. They are kept by version, so an older cache is never wrong."""
         pins = ["twin/go/**", "twin/tools/*.py"] if self.project.is_clone else []
         paths = [self.project.config, *(self.project.folder / name for name in (REQUIREMENTS_FILE, *pins))]
         prefix, files = self.named(f"{system}-"), ", ".join(f"'{path}'" for path in paths)
@@ -125,7 +125,7 @@ class Pipeline:
         }
 
     def _prepare(self) -> Job:
-        """What would make a release unsafe is found here, before any job has credentials."""
+        """The job that finds what would make a release unsafe, before any job has credentials."""
         work, permissions = [steps.check_workflows(self.fleet)], {"contents": "read"}
         if environment := self.approval_environment:
             permissions["actions"] = "read"
@@ -161,7 +161,7 @@ class Pipeline:
         if (gate := fleet.settings.validation.gate) != "off":
             lenient = {"continue-on-error": True} if gate == "warn" else {}
             work.append(reporting("Validation", muster(fleet, "validate", *own)) | lenient)
-        cdk = steps.install_cdk() if any(cluster.cloud == Cloud.AWS for cluster in wave) else []
+        cdk = steps.install_cdk() if steps.uses_cdk(wave) else []
         environment = (None if first else self.approval_environment) or self.named("deploy")
         job = self._with_access(environment, fleet.clusters if first else wave, [steps.checkout(), *cdk], work)
         job["steps"] += steps.publish(work, f"wave-{number}")

@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import boto3
 
@@ -12,6 +11,7 @@ from clouds.kube.endpoint import Endpoint
 from stacks.aws.function.events import CLUSTER_VARIABLE, Context
 from validation.result import ClusterReport
 from validation.tasks import catalog as tasks
+from validation.tasks.request import Request
 
 # For removing the probes and answering.
 _SPARE_SECONDS = 90
@@ -25,8 +25,8 @@ def endpoint() -> Endpoint:
     return endpoint_of(boto3.Session(), name())
 
 
-def perform(request: Mapping[str, Any], context: Context) -> ClusterReport:
-    """A run that Lambda cut off would give no verdict, and leave its probes behind."""
+def perform(request: Request, context: Context) -> ClusterReport:
+    """Perform a request before the function times out, which would give no verdict and leave the probes behind."""
     left = context.get_remaining_time_in_millis() / 1000 - _SPARE_SECONDS
-    options = {**request["options"], "time_limit": min(left, request["options"]["time_limit"] or left)}
-    return asyncio.run(tasks.perform({**request, "options": options}, endpoint()))
+    options = replace(request.options, time_limit=min(left, request.options.time_limit or left))
+    return asyncio.run(tasks.perform(replace(request, options=options), endpoint()))

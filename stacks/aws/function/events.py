@@ -27,10 +27,11 @@ class Context(Protocol):
 
 
 class DeployStopped(Exception):
-    """Its message is what `cdk deploy` prints."""
+    """A step has stopped the deploy. Its message is what `cdk deploy` prints."""
 
 
 def shortened(message: str) -> str:
+    """The message, cut to what fits into an answer to CloudFormation."""
     shown = message[:_MESSAGE_BYTES]
     while len(json.dumps(shown)) > _MESSAGE_BYTES:
         shown = shown[:-20]

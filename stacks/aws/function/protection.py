@@ -6,14 +6,15 @@ import boto3
 
 from stacks.aws.function import cluster
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def lift(stack: str) -> None:
+    """Turn off the deletion protection of the cluster and of its stack."""
     eks = boto3.client("eks")
     if eks.describe_cluster(name=cluster.name())["cluster"].get("deletionProtection"):
         eks.update_cluster_config(name=cluster.name(), deletionProtection=False)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             found = eks.describe_cluster(name=cluster.name())["cluster"]
             if found["status"] == "ACTIVE" and not found.get("deletionProtection"):

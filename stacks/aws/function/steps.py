@@ -17,6 +17,7 @@ from stacks.aws.function import cluster, lookups, protection, upgrades
 from stacks.aws.function.events import Context, DeployStopped, Event, Resource, shortened
 from validation.guards.gate import complaint
 from validation.guards.upgrades import Unfinished, finish_upgrade
+from validation.tasks.request import Request
 
 # CloudFormation has turned every number into a string.
 Properties = dict[str, Any]
@@ -26,7 +27,10 @@ _LOOKUPS = (Resource.POOL_SIZE, Resource.ADDON_VERSIONS)
 
 
 def handle(event: Event, context: Context) -> dict[str, Any]:
-    """No physical id is returned, so a step is never replaced and a rollback takes it again with its old properties."""
+    """Take one step for CloudFormation.
+
+    No physical id is returned, so a step is never replaced and a rollback takes it again with its old properties.
+    """
     kind, deleting = Resource(event["ResourceType"]), event["RequestType"] == "Delete"
     try:
         if not deleting:
@@ -60,8 +64,8 @@ def _describe(error: Exception) -> str:
 
 
 def _guard(properties: Properties, context: Context) -> None:
-    """It holds whatever the gate is set to: the gate is about verdicts, and this is about users' work."""
-    if problem := complaint(cluster.perform(json.loads(properties["Request"]), context)):
+    """Stop a deploy that would uninstall a system with users' work in it, whatever the gate is set to."""
+    if problem := complaint(cluster.perform(Request.from_json(json.loads(properties["Request"])), context)):
         raise DeployStopped(problem)
 
 

@@ -22,25 +22,29 @@ async def prepare(kube: Kube, release: str, namespace: str, definitions: Iterabl
     kinds = {version: await kube.kinds_of(version) for version in {item["apiVersion"] for item in objects}}
     known = [(kind, item) for item in objects if (kind := kinds[item["apiVersion"]].get(item["kind"]))]
     for start in range(0, len(known), _AT_ONCE):
-        await asyncio.gather(*(_free(kube, kind, item, namespace) for kind, item in known[start : start + _AT_ONCE]))
+        batch = known[start : start + _AT_ONCE]
+        await asyncio.gather(*(_resolve_conflicts(kube, kind, item, namespace) for kind, item in batch))
 
 
 async def _adopt(kube: Kube, name: str, installed: Installed) -> None:
-    """A chart may move a CRD from `crds/` to `templates/`, as Trainer 2.3 did. Helm then needs its marks on it."""
+    """Label and annotate a CRD as the release's own.
+
+    Helm demands that when a chart moves a CRD from `crds/` to `templates/`, as Trainer 2.3 did.
+    """
     live = await kube.get(CRD, name)
     if live is None or any(item["metadata"]["name"] == name for item in installed.objects([CRD.kind])):
         return
     if live["metadata"].get("annotations", {}).get(RELEASE_ANNOTATION, installed.name) == installed.name:
         # Or the rollback of a failed upgrade would delete it, with every object in it. An uninstall still does.
         marks = {"labels": MANAGED_BY_HELM, "annotations": {**installed.marks, **KEEP}}
-        await kube.patch(CRD, live, {"metadata": {**marks, "managedFields": _without_others(live)}})
+        await kube.patch(CRD, live, {"metadata": {**marks, "managedFields": _helms_managed_fields(live)}})
 
 
-async def _free(kube: Kube, kind: Kind, item: Manifest, namespace: str) -> None:
-    """Helm 4 fails, and then fails to roll back, on a field of the chart that somebody else has written.
+async def _resolve_conflicts(kube: Kube, kind: Kind, item: Manifest, namespace: str) -> None:
+    """Drop other field managers from an object on which they conflict with Helm. Its values stay as they are.
 
-    That may be a person with kubectl, or JobSet's controller, which fills in the empty Secret that its chart declares.
-    Only the claims on the object are dropped here. Its values stay until Helm writes them.
+    Helm 4 fails, and then fails to roll back, on a field of the chart that somebody else has written. That may be a
+    person with kubectl, or JobSet's controller, which fills in the empty Secret that its chart declares.
     """
     name, namespace = item["metadata"]["name"], item["metadata"].get("namespace") or namespace
     params = {"fieldManager": HELM_MANAGER, "dryRun": "All"}
@@ -50,12 +54,11 @@ async def _free(kube: Kube, kind: Kind, item: Manifest, namespace: str) -> None:
     except ApiError as error:
         # Any other refusal is for Helm to report, if the new chart meets it too.
         if error.status == 409 and (live := await kube.get(kind, name, namespace)):
-            await kube.patch(kind, live, {"metadata": {"managedFields": _without_others(live)}})
+            await kube.patch(kind, live, {"metadata": {"managedFields": _helms_managed_fields(live)}})
 
 
-def _without_others(live: Manifest) -> list[dict[str, Any]]:
-    claims = live["metadata"].get("managedFields", [])
+def _helms_managed_fields(live: Manifest) -> list[dict[str, Any]]:
+    entries = live["metadata"].get("managedFields", [])
+    kept = [each for each in entries if each["manager"] == HELM_MANAGER or each.get("subresource") == "status"]
     # The API server takes an empty list for no change, and one empty entry for none.
-    return [claim for claim in claims if claim["manager"] == HELM_MANAGER or claim.get("subresource") == "status"] or [
-        {}
-    ]
+    return kept or [{}]

@@ -14,25 +14,26 @@ def handle(event: Event, context: Context) -> dict[str, Any]:
     from clouds.errors import Unreachable
     from fleet.settings.validation import ValidationSettings
     from stacks.aws.function import cluster
-    from validation.guards.announcement import announce, opening
-    from validation.guards.gate import stops_deploy
+    from validation.guards.announcement import Announcement
+    from validation.guards.gate import lets_through, opening
     from validation.result import Verdict
+    from validation.tasks.request import Request
 
     if "RequestType" not in event:
-        return cluster.perform(event, context).to_json()
+        return cluster.perform(Request.from_json(event), context).to_json()
 
     properties = event["ResourceProperties"]
     settings = ValidationSettings(gate=properties["Gate"])
-    request = json.loads(properties["Request"])
+    request = Request.from_json(json.loads(properties["Request"]))
     try:
         report = cluster.perform(request, context)
     except Unreachable as error:
-        said = f"{opening(request['cluster'], Verdict.UNPROVEN)} {error.cause}. {error.fix}"
-        stops = settings.gate == "enforce"
+        sentence = f"{opening(request.cluster, Verdict.UNPROVEN)} {error.cause}. {error.fix}"
+        said = Announcement(request.cluster, Verdict.UNPROVEN, sentence)
     else:
         print(json.dumps(report.to_json()))
-        said, stops = announce(report), stops_deploy(report, settings)
-    if stops:
-        raise DeployStopped(shortened(said))
-    plain = said == opening(request["cluster"], Verdict.PASSED)
-    return {"Data": {"Result": said if plain else shortened(f"warning: {said}")}}
+        said = Announcement.of(report)
+    if not lets_through(said.verdict, settings):
+        raise DeployStopped(shortened(said.sentence))
+    result = shortened(f"warning: {said.sentence}") if said.is_warning else said.sentence
+    return {"Data": {"Result": result, "Verdict": said.verdict.value}}

@@ -40,7 +40,7 @@ def test_a_cluster_is_private_until_the_config_opens_it():
 
 
 def test_the_endpoint_is_found_in_the_clusters_region_with_a_token_for_it_alone(aws):
-    endpoint = access.eks_endpoint(CLUSTER)
+    endpoint = access.endpoint(CLUSTER)
     token = asyncio.run(endpoint.credential()).token
     assert (endpoint.server, endpoint.certificate_authority) == ("https://127.0.0.1:1", "the authority")
     assert aws.holder_of(token, NAME) == "testing"
@@ -51,7 +51,7 @@ def test_a_request_reaches_the_function(aws):
     assert access.call_function(CLUSTER, {"task": "validate"}) == {"asked": {"task": "validate"}}
 
 
-CALLS = pytest.mark.parametrize("call", [access.eks_endpoint, lambda cluster: access.call_function(cluster, {})])
+CALLS = pytest.mark.parametrize("call", [access.endpoint, lambda cluster: access.call_function(cluster, {})])
 
 
 def refusal(call, cluster=CLUSTER):
@@ -100,7 +100,7 @@ def test_no_answer_is_unreachable(aws, monkeypatch):
 
 def test_a_cluster_that_is_being_created_has_no_endpoint(aws):
     aws.clusters[NAME] = {"status": "CREATING"}
-    assert "is CREATING" in refusal(access.eks_endpoint)
+    assert "is CREATING" in refusal(access.endpoint)
 
 
 @pytest.mark.parametrize(

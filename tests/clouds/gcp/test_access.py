@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from clouds.errors import Unreachable
-from clouds.gcp.access import API_VARIABLE, cluster_manager, cluster_path, gke_endpoint, is_absent
+from clouds.gcp.access import API_VARIABLE, cluster_manager, cluster_path, is_absent
+from clouds.gcp.access import endpoint as gke_endpoint
 from fleet.resolver.resolve import resolve
 
 CONTEXT = {"project_name": "acme", "gcp": {"project": "acme-ml", "regions": ["us-east5"]}}

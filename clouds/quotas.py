@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from clouds.readiness import Answer, not_ready, ready
 from fleet.model import Pool
-from validation.result import Outcome, failed, passed
 
 NOT_COVERED = "What others already use of a quota, and whether the cloud has the machines."
 
@@ -24,12 +24,12 @@ class Demand:
         return sum(pool.max_nodes * self.per_node(pool) for pool in self.pools)
 
 
-def judge_quota(quota: str, limit: float, demand: Demand, request: str) -> Outcome:
-    """`request` is the command that asks for `demand.most`."""
+def judge_quota(quota: str, limit: float, demand: Demand, request: str) -> Answer:
+    """Whether the limit lets the pools reach their maximum. `request` is the command that asks for that much."""
     pools = ", ".join(dict.fromkeys(pool.name for pool in demand.pools))
     allowed = "has no limit" if limit == float("inf") else f"allows {limit:,.0f}"
     facts = f"{pools} can take {demand.most:,} {demand.unit}, and {quota} {allowed}"
     if limit >= demand.most:
-        return passed(facts)
+        return ready(facts)
     effect = f"the minimum alone is {demand.least:,}, so a deploy fails" if limit < demand.least else "work will wait"
-    return failed(f"{facts}: {effect}", f"Make the pools smaller, or ask for more: {request}")
+    return not_ready(f"{facts}: {effect}", f"Make the pools smaller, or ask for more: {request}")

@@ -1,4 +1,4 @@
-"""A cluster, as far as installing the plan needs to know it."""
+"""What a cloud's Pulumi stack hands to the steps that install the plan."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ class Target:
 
 
 def portable(path: Path) -> str:
-    """A path for the state. Within the project it is relative, so that another checkout sees no change."""
+    """The path as the state should keep it: relative within the project, so that another checkout sees no change."""
     absolute = path.absolute()
     if not absolute.is_relative_to(project_folder()):
         return str(absolute)

@@ -9,14 +9,22 @@ from fleet.model import Cluster
 from fleet.shared.errors import UsageError
 
 
-def kubeconfig_files(cluster: Cluster) -> list[Path]:
+def _kubeconfig_files(cluster: Cluster) -> list[Path]:
     named = cluster.existing.kubeconfig
     return [cluster.folder / at_home(Path(named))] if named else default_files()
 
 
-def existing_endpoint(cluster: Cluster) -> Endpoint:
+def endpoint(cluster: Cluster) -> Endpoint:
     try:
-        return read_kubeconfig(kubeconfig_files(cluster)).endpoint(cluster.existing.context)
+        return read_kubeconfig(_kubeconfig_files(cluster)).endpoint(cluster.existing.context)
     except UsageError as error:
         # One cluster's kubeconfig must not cost the others their verdicts.
         raise Unreachable(str(error), f"Correct the kubeconfig, or existing_clusters.{cluster.name}.") from None
+
+
+def function(cluster: Cluster, *, repairs: bool) -> None:
+    """There is none: the kubeconfig is the only way to the cluster."""
+
+
+def check_account(cluster: Cluster) -> None:
+    """There is nothing to check: the context names the cluster itself."""

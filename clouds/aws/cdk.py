@@ -1,6 +1,9 @@
-"""The `cdk` program, for clusters on AWS."""
+"""Deploy and destroy EKS clusters with the `cdk` program."""
 
+import json
 import tempfile
+from collections.abc import Mapping
+from pathlib import Path
 
 from clouds.aws import names
 from clouds.programs.finding import find_program, require_cdk_project
@@ -18,9 +21,17 @@ class Cdk:
         overrides = fleet.overrides
         self._context = [] if overrides is None else ["--context", f"{OVERRIDES_KEY}={','.join(sorted(overrides))}"]
 
-    def deploy(self, cluster: Cluster, echo: Echo) -> None:
-        """The stack that validates depends on the cluster's, so CDK deploys both."""
-        self._run(["deploy", names.hook_stack(cluster), "--require-approval", "never", "--progress", "events"], echo)
+    def deploy(self, cluster: Cluster, echo: Echo) -> Mapping[str, object]:
+        """Deploy the stack that validates, and return its outputs. It depends on the cluster's, so CDK deploys both."""
+        stack = names.hook_stack(cluster)
+        with tempfile.TemporaryDirectory(prefix="muster-outputs-") as folder:
+            file = Path(folder, "outputs.json")
+            options = ["--require-approval", "never", "--progress", "events", "--outputs-file", str(file)]
+            self._run(["deploy", stack, *options], echo)
+            try:
+                return {name.lower(): value for name, value in json.loads(file.read_bytes())[stack].items()}
+            except (OSError, ValueError, LookupError, TypeError, AttributeError):
+                return {}
 
     def destroy(self, cluster: Cluster, echo: Echo) -> None:
         self._run(["destroy", names.hook_stack(cluster), names.cluster_stack(cluster), "--force"], echo)

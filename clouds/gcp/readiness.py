@@ -4,57 +4,57 @@ from collections.abc import Callable
 from functools import partial
 
 from clouds.errors import Unreachable
+from clouds.gcp import quotas
 from clouds.gcp.project import ApiIsOff, NotLoggedIn, Project, enabling
+from clouds.quotas import NOT_COVERED
+from clouds.readiness import Answer, Readiness, VersionRule, ask, blocked, not_needed, not_ready, ready, unknown
 from fleet.model import Cluster, Fleet
 from fleet.names import GCP_APIS
-from muster.doctor import gcp_quotas, quotas
-from muster.doctor.asking import asked, blocked
-from validation.result import Check, ClusterReport, Outcome, failed, passed, skipped, unproven
 
 _CREDENTIALS = "gcp.credentials"
 # Pulumi needs these to turn any API on.
 _FIRST_APIS = ("cloudresourcemanager", "serviceusage")
 _STACK_APIS = tuple(api for api in GCP_APIS if api not in _FIRST_APIS)
 _NOT_COVERED = (
-    quotas.NOT_COVERED,
+    NOT_COVERED,
     "On Google Cloud: the right to deploy, whether the region exists, and the quotas on CPUs and disks.",
 )
 
 
-def examine(fleet: Fleet, cluster: Cluster) -> ClusterReport:
+def check(fleet: Fleet, cluster: Cluster, version_rule: VersionRule) -> Readiness:
     assert cluster.settings.gcp is not None
-    looks: dict[str, Callable[[Project], Outcome]] = {
+    questions: dict[str, Callable[[Project], Answer]] = {
         "gcp.apis": partial(_apis, cluster),
         **{
-            f"gcp.quota-{pool.name}": partial(gcp_quotas.regional, cluster, pool)
+            f"gcp.quota-{pool.name}": partial(quotas.regional, cluster, pool)
             for pool in cluster.pools
             if pool.accelerator
         },
     }
-    if any(map(gcp_quotas.takes_gpu_quota, cluster.pools)):
-        looks["gcp.gpus-in-all-regions"] = partial(gcp_quotas.gpus_in_all_regions, fleet)
+    if any(map(quotas.takes_gpu_quota, cluster.pools)):
+        questions["gcp.gpus-in-all-regions"] = partial(quotas.gpus_in_all_regions, fleet)
     try:
         project = Project(cluster.settings.gcp.project)
     except Unreachable as error:
-        login = Check.of(_CREDENTIALS, (failed if isinstance(error, NotLoggedIn) else unproven)(error.cause, error.fix))
-        rest = [blocked(name, login) for name in looks]
+        login = (not_ready if isinstance(error, NotLoggedIn) else unknown)(error.cause, error.fix)
+        rest = {name: blocked(_CREDENTIALS) for name in questions}
     else:
-        login = Check.of(_CREDENTIALS, passed(f"Google has issued a token to {project.service_account or 'a user'}"))
-        rest = [asked(name, partial(look, project)) for name, look in looks.items()]
-    return ClusterReport(cluster.name, (login, *rest), not_covered=_NOT_COVERED)
+        login = ready(f"Google has issued a token to {project.service_account or 'a user'}")
+        rest = {name: ask(partial(question, project)) for name, question in questions.items()}
+    return Readiness({_CREDENTIALS: login, **rest}, _NOT_COVERED)
 
 
-def _apis(cluster: Cluster, project: Project) -> Outcome:
+def _apis(cluster: Cluster, project: Project) -> Answer:
     by_hand = [*_FIRST_APIS, *(["monitoring"] if cluster.settings.validation.tpu.cloud_monitoring else [])]
     wanted = [*by_hand, *_STACK_APIS]
     try:
         enabled = project.enabled_apis(wanted)
     except ApiIsOff as error:
-        return failed(error.cause, error.fix)
+        return not_ready(error.cause, error.fix)
     off = [api for api in wanted if api not in enabled]
     if not off:
-        return passed(f"on in {project.id}: {', '.join(wanted)}")
+        return ready(f"on in {project.id}: {', '.join(wanted)}")
     cause, fix = f"off in {project.id}: {', '.join(off)}", enabling(off, project.id)
     if enabled.issuperset(by_hand):
-        return skipped(f"{cause}; the first deploy turns them on", fix)
-    return failed(cause, fix)
+        return not_needed(f"{cause}; the first deploy turns them on", fix)
+    return not_ready(cause, fix)

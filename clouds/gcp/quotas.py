@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from clouds.gcp.project import Project
+from clouds.quotas import Demand, judge_quota
+from clouds.readiness import Answer, not_needed, unknown
 from fleet.cloud import Cloud
 from fleet.model import Cluster, Fleet, Pool
 from fleet.settings.pools import Capacity
-from muster.doctor.quotas import Demand, judge_quota
-from validation.result import Outcome, skipped, unproven
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ def takes_gpu_quota(pool: Pool) -> bool:
     return bool(pool.machine.gpus) and not _is_reserved(pool)
 
 
-def regional(cluster: Cluster, pool: Pool, project: Project) -> Outcome:
+def regional(cluster: Cluster, pool: Pool, project: Project) -> Answer:
     if _is_reserved(pool):
-        return skipped("a reservation has taken its quota already, and was not looked at")
+        return not_needed("a reservation has taken its quota already, and was not looked at")
     standard, name = _QUOTAS[_chip(pool)]
     preemptible = _Quota(f"PREEMPTIBLE-{name}").within(cluster.region)
     alike = [each for each in cluster.pools if _chip(each) == _chip(pool) and not _is_reserved(each)]
@@ -63,16 +63,16 @@ def regional(cluster: Cluster, pool: Pool, project: Project) -> Outcome:
     if apart and pool in others:
         return _judge(preemptible, others, project)
     if standard is None:
-        return unproven(f"Muster does not know the standard quota of {pool.machine.name}", "Look it up in the console.")
+        return unknown(f"Muster does not know the standard quota of {pool.machine.name}", "Look it up in the console.")
     return _judge(standard.within(cluster.region), on_demand if apart else alike, project)
 
 
-def gpus_in_all_regions(fleet: Fleet, project: Project) -> Outcome:
+def gpus_in_all_regions(fleet: Fleet, project: Project) -> Answer:
     clusters = (cluster for cluster in fleet.clusters if cluster.cloud == Cloud.GCP)
     return _judge(_ALL_GPUS, [pool for each in clusters for pool in each.pools if takes_gpu_quota(pool)], project)
 
 
-def _judge(quota: _Quota, pools: list[Pool], project: Project) -> Outcome:
+def _judge(quota: _Quota, pools: list[Pool], project: Project) -> Answer:
     demand = Demand(pools, "GPUs" if pools[0].machine.gpus else "chips", lambda pool: pool.accelerators_per_node)
     dimensions = ",".join(f"{key}={value}" for key, value in quota.dimensions.items())
     request = (

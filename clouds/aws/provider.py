@@ -1,0 +1,45 @@
+"""The `CloudProvider` of EKS clusters."""
+
+from collections.abc import Sequence
+
+from clouds.aws.cdk import Cdk
+from clouds.programs.runner import Runner
+from clouds.provider import Access, Config, Deployer, Drift, Pipeline, ReadinessCheck
+from fleet.model import Fleet
+
+
+class Aws:
+    plugins: Sequence[str] = ()
+
+    def deployer(self, fleet: Fleet, runner: Runner) -> Deployer:
+        return Cdk(fleet, runner)
+
+    @property
+    def access(self) -> Access:
+        from clouds.aws import access
+
+        return access
+
+    @property
+    def drift(self) -> Drift:
+        from clouds.aws import drift
+
+        return drift
+
+    @property
+    def readiness(self) -> ReadinessCheck:
+        from clouds.aws import readiness
+
+        return readiness.check
+
+    @property
+    def config(self) -> Config:
+        from clouds.aws import config
+
+        return config
+
+    @property
+    def pipeline(self) -> Pipeline:
+        from clouds.aws import pipeline
+
+        return pipeline

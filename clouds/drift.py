@@ -1,0 +1,39 @@
+"""What CloudFormation and Pulumi say about a stack. Validation judges it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The result of CloudFormation's drift detection."""
+
+    stack: str
+    region: str
+    # Why the detection did not complete. Empty if it did.
+    failure: str
+    # The type of every resource of the stack, by logical id.
+    resources: Mapping[str, str]
+    # CloudFormation's StackResourceDrift, by logical id. A resource that it did not check has none.
+    drifts: Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class RefreshPreview:
+    """The result of `pulumi refresh --preview-only`."""
+
+    stack: str
+    digest: Mapping[str, Any]
+
+
+StackDrift = Detection | RefreshPreview
+
+
+@dataclass(frozen=True)
+class StrayStack:
+    """A stack of Muster's that the config does not declare."""
+
+    name: str
+    status: str
+    fix: str

@@ -1,0 +1,1 @@
+"""Clusters that something else has made, which Pulumi installs into."""

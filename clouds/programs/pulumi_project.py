@@ -1,0 +1,63 @@
+"""Tell Muster's Pulumi project from any other, without running it.
+
+cdk.json may lie beside the Pulumi.yaml of other infrastructure, and `pulumi up --yes` would deploy that unasked.
+"""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from clouds.programs.finding import Missing
+from fleet.shared.errors import UsageError
+from fleet.shared.programs import PULUMI_PROJECT
+from fleet.shared.reading.files import parse_yaml, read_text
+
+_PROGRAM = "stacks.pulumi.program"
+
+
+def require_muster_program(folder: Path) -> None:
+    """Raise Missing if the folder's Pulumi.yaml runs another program than Muster's. A folder without one passes."""
+    project = folder / PULUMI_PROJECT
+    if project.is_file() and (problem := _problem_with(project)):
+        fix = "Give cdk.json a folder of its own. `muster init` in an empty folder shows the files that it needs."
+        raise Missing(f"{project} is not a Muster project: {problem}", fix)
+
+
+def _problem_with(project: Path) -> str | None:
+    try:
+        documents = parse_yaml(read_text(project), project)
+    except UsageError as error:
+        return str(error).rstrip(".")
+    match documents:
+        case [{"runtime": "python" | {"name": "python"}} as settings]:
+            main = project.parent / str(settings.get("main") or ".")
+        case _:
+            return "its runtime is not python"
+    entry = main / "__main__.py" if main.is_dir() else main
+    return None if _imports_program(entry) else f"{entry} does not import {_PROGRAM}"
+
+
+def _imports_program(entry: Path) -> bool:
+    """Whether the file imports Muster's program, itself or through the modules beside it."""
+    files = [entry]
+    for file in files:
+        for module in _imported_by(file):
+            if module == _PROGRAM:
+                return True
+            path = entry.parent.joinpath(*module.split("."))
+            files += (each for each in (Path(f"{path}.py"), path / "__init__.py") if each not in files)
+    return False
+
+
+def _imported_by(file: Path) -> Iterator[str]:
+    """Each name that may be a module which the file imports. A file that cannot be parsed imports nothing."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
