@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import threading
 import time
@@ -15,7 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from clouds.errors import Unreachable
 from clouds.gcp.access import API_VARIABLE, cluster_manager, cluster_path, is_absent
 from clouds.gcp.access import endpoint as gke_endpoint
+from clouds.gcp.node_pools import NodePools
 from fleet.resolver.resolve import resolve
+from muster.views.debug_log import debug_log
 
 CONTEXT = {"project_name": "acme", "gcp": {"project": "acme-ml", "regions": ["us-east5"]}}
 CLUSTER = resolve(CONTEXT, Path("cdk.json")).clusters[0]
@@ -40,6 +43,8 @@ class Google(BaseHTTPRequestHandler):
         cluster = {"status": "RUNNING", "controlPlaneEndpointsConfig": {"dnsEndpointConfig": self.server.dns}}
         error = {"code": status, "message": "not for you", "details": self.server.details}
         self._answer(status, cluster if status == 200 else {"error": error})
+
+    do_DELETE = do_GET  # noqa: N815
 
     def _answer(self, status, body):
         self.send_response(status)
@@ -136,3 +141,30 @@ def test_a_missing_or_damaged_key_file(google, tmp_path, content):
     file.write_text(content) if content else file.unlink()
     with pytest.raises(Unreachable, match="no Google credentials"):
         gke_endpoint(CLUSTER)
+
+
+def test_each_request_is_logged_by_its_operation_and_without_its_token(google, capsys):
+    with debug_log():
+        asyncio.run(gke_endpoint(CLUSTER).credential())
+        google.status = 404
+        assert is_absent(CLUSTER)
+    log = capsys.readouterr().err
+    get = f"Google container get_cluster {cluster_path(CLUSTER)}"
+    assert re.findall(r"clouds\.gcp\.apis: (.*) in ", log) == [
+        f"{get}: OK",
+        "Google oauth2 refresh: OK",
+        f"{get}: NotFound",
+    ]
+    assert google.tokens and not any(token in log for token in google.tokens)
+
+
+def test_each_call_about_node_pools_is_logged(google, capsys):
+    with debug_log():
+        pools = NodePools(CLUSTER)
+        assert (pools.labels(), pools.state("a"), pools.delete("a")) == ({}, None, None)
+    path = cluster_path(CLUSTER)
+    assert re.findall(r"Google container (.*): NotFound", capsys.readouterr().err) == [
+        f"list_node_pools {path}",
+        f"get_node_pool {path}/nodePools/a",
+        f"delete_node_pool {path}/nodePools/a",
+    ]
