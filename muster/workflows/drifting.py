@@ -13,6 +13,7 @@ from validation.drift.repair import repairable
 from validation.options import Options
 from validation.result import ClusterReport, Report, Verdict
 from validation.tasks.fleet_drift import ask, survey
+from validation.tasks.request import Task
 
 _MOST_LINES = 30
 
@@ -58,7 +59,7 @@ class Drifting:
 
         async def one(name: str) -> ClusterReport:
             approved = replace(options, approved=sorted({finding.object for finding in chosen[name]}))
-            return await ask("repair", self._fleet, self._fleet.cluster(name), approved, self._twins.get(name))
+            return await ask(Task.REPAIR, self._fleet, self._fleet.cluster(name), approved, self._twins.get(name))
 
         async def work(_: object) -> list[ClusterReport]:
             return await asyncio.gather(*map(one, chosen))
@@ -74,7 +75,7 @@ def field_conflicts(fleet: Fleet, cluster: Cluster) -> str | None:
 
     A cluster that cannot be asked, as before its first deploy, may go on.
     """
-    for check in asyncio.run(ask("conflicts", fleet, cluster, Options(), None)).checks:
+    for check in asyncio.run(ask(Task.CONFLICTS, fleet, cluster, Options(), None)).checks:
         if check.verdict == Verdict.FAILED and findings_of(check):
             return f"{check.cause}. {check.fix}"
         if check.verdict.is_bad:

@@ -17,7 +17,7 @@ from tests.support.twins import write_config
 from validation.own_probes import check_id
 from validation.own_probes.submission import submission
 from validation.own_probes.waking import demands, reachable_pools
-from validation.tasks import catalog as tasks
+from validation.tasks.request import Request, Task
 
 JOB = workloads.job("train", "research", "kueue", gpus=1, pool="l4")
 TEXT = yaml.safe_dump(JOB)
@@ -69,7 +69,7 @@ def test_a_mistake_is_named_before_anything_is_touched(tmp_path, text, probe, wo
 def test_a_request_carries_the_manifest(tmp_path):
     fleet = load(tmp_path)
     (tmp_path / "mön job.yaml").unlink()
-    asked = json.loads(json.dumps(tasks.request("validate", fleet, fleet.clusters[0])))
+    asked = json.loads(json.dumps(Request.for_function(Task.VALIDATE, fleet, fleet.clusters[0]).to_json()))
 
     (job,) = user_jobs(resolve(asked["context"], tmp_path / "elsewhere" / "cdk.json").clusters[0])
     assert (job.manifest, check_id(job)) == (JOB, "kueue.own-train")

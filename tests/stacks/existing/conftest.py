@@ -18,6 +18,7 @@ from tests.support.pulumi_engine import Stack, add_entry_points, pulumi_environm
 from tests.support.stand_in_charts import write_stand_in_charts
 from twin import lifecycle, tools
 from validation.tasks import hooks
+from validation.tasks.request import Request
 
 # No null and no empty list: the provider keeps those from 4.30 on, and the one that tests can build is older.
 AWKWARD_VALUES = {
@@ -69,8 +70,9 @@ class Lab:
     def hook(self, action, changes=None, subject="", overrides=OVERRIDES):
         """Run one hook in this process, as the dynamic provider would."""
         fleet = self.configure(changes, overrides)
-        config = hooks.describe(fleet, fleet.clusters[0], str(fleet.path))
-        return hooks.perform(action, json.loads(json.dumps(config)), subject)
+        stored = json.dumps(Request.for_hook(fleet, fleet.clusters[0], str(fleet.path)).to_json())
+        announcement = hooks.perform(action, Request.from_json(json.loads(stored)), subject)
+        return announcement.sentence if announcement else ""
 
     def revisions(self):
         """The deployed revision of each Helm release."""

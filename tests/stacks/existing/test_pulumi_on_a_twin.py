@@ -64,6 +64,7 @@ def test_preview_changes_nothing_and_up_takes_the_steps_in_order(lab):
         *("kueue", "kueue-webhook", "muster-queues", "teardown-guard", "validation", "removal-recheck"),
     ]
     assert "warning" not in lab.first_up and "Validation of lab: passed." in lab.first_up
+    assert json.loads(lab.stack.run("stack", "output", "--json"))["verdict"] == "passed"
     assert "volcano" in recorded_systems(lab)
 
 
