@@ -9,7 +9,7 @@ from validation.result import Check
 
 @dataclass(frozen=True)
 class Options:
-    # Groups of checks, such as "kueue". Empty means all.
+    # Groups of checks, such as "tpu". Empty means all.
     only: frozenset[str] = frozenset()
     # Walk each TPU JobSet through all its states.
     deep: bool = False

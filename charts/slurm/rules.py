@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from charts import cel
 from charts.system import TeamSupport
-from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.names import SLURM_TAINT
 from fleet.shared.errors import Mistake
@@ -39,7 +38,7 @@ def cautions(cluster: Cluster) -> Iterator[str]:
     for pool in pools:
         if pool.min_nodes < pool.max_nodes:
             yield f"Slurm does not grow node_pools.{pool.name}. Only its min of {pool.min_nodes} nodes get workers."
-        if cluster.cloud == Cloud.EXISTING:
+        if not cluster.cloud.is_managed:
             yield f"Taint the nodes of node_pools.{pool.name} in {cluster.name} with {SLURM_TAINT}=true:NoSchedule."
         for name, settings in cluster.settings.teams.items():
             if pool.name in settings.quota:

@@ -6,7 +6,7 @@ import logging
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import Self
 from urllib.parse import quote
 
@@ -154,7 +154,7 @@ class Kube:
 
     async def watch(
         self, kind: Kind, namespace: str | None, version: str, *, labels: str = "", fields: str = ""
-    ) -> AsyncIterator[tuple[str, Manifest]]:
+    ) -> AsyncGenerator[tuple[str, Manifest], None]:
         """Yield the changes since `version` until the connection ends. Raises ApiError 410 if that is too old."""
         params = {
             "watch": "true",

@@ -31,7 +31,7 @@ def resolve_pool(name: str, settings: PoolSettings, cloud: Cloud, *, for_slurm: 
     if machine.tpu_chips and shape is None:
         return None
 
-    own_selector = settings.node_selector if cloud == Cloud.EXISTING else None
+    own_selector = None if cloud.is_managed else settings.node_selector
     selector = {names.POOL_LABEL: name} if own_selector is None else own_selector
     # In an existing cluster, the machine's cloud is not the cluster's.
     maker = provider_of(machine.cloud)

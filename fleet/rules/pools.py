@@ -48,14 +48,14 @@ def _placement(path: str, pool: PoolSettings, machine: Machine | None, sites: Se
         if region not in clouds:
             problem = f"no cluster is in this region; {choices(region, clouds)}"
             yield Mistake(f"{path}.regions", problem, region, CLUSTER_SOURCES)
-        elif machine and clouds[region] not in (machine.cloud, Cloud.EXISTING):
+        elif machine and clouds[region].is_managed and clouds[region] != machine.cloud:
             problem = f"is a region of {clouds[region]}, and {machine.name} is a machine of {machine.cloud}"
             yield Mistake(f"{path}.regions", problem, region)
     hosts = [site for site in sites if site.hosts(pool)]
     if machine and not pool.regions and not hosts:
         problem = f"no cluster would get this pool; name some of {', '.join(clouds) or 'your regions'}"
         yield Mistake(f"{path}.regions", problem, depends_on=(*CLUSTER_SOURCES, f"{path}.regions"))
-    if pool.node_selector is not None and (not pool.node_selector or any(s.cloud != Cloud.EXISTING for s in hosts)):
+    if pool.node_selector is not None and (not pool.node_selector or any(site.cloud.is_managed for site in hosts)):
         problem = "must hold a label, and is only for pools of existing clusters"
         yield Mistake(
             f"{path}.node_selector", problem, pool.node_selector, (f"{path}.node_selector", f"{path}.regions")

@@ -7,8 +7,8 @@ from aws_cdk import aws_iam as iam
 from aws_cdk.aws_eks import CfnAddon, CfnPodIdentityAssociation
 
 from charts import eks
+from charts.catalog import enabled_systems
 from fleet.model import Cluster
-from fleet.systems import SLURM
 from stacks.aws.base import logical_name
 from stacks.aws.control_plane import ControlPlane
 from stacks.aws.function.events import Resource
@@ -54,7 +54,7 @@ def add_addons(
         )
 
     addons = {name: addon(name) for name in _ALWAYS}
-    if cluster.enabled(SLURM):
+    if any(system.needs_volumes for system in enabled_systems(cluster)):
         role = _pod_role(stack, "EbsRole")
         role.add_managed_policy(iam.ManagedPolicy.from_aws_managed_policy_name("service-role/AmazonEBSCSIDriverPolicy"))
         identity = CfnAddon.PodIdentityAssociationProperty(

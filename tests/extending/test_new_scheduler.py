@@ -30,7 +30,8 @@ def tree(tmp_path_factory):
 
     row = re.search(r"`(SystemName\(.*?\))`", section)[1]
     names = (tree / the_list).read_text()
-    (tree / the_list).write_text(re.sub(r"(\nNAMES = \(\n.*?\n)\)", rf"\1    {row},\n)", names, count=1, flags=re.DOTALL))
+    longer = re.sub(r"(\nNAMES = \(\n.*?\n)\)", rf"\1    {row},\n)", names, count=1, flags=re.DOTALL)
+    (tree / the_list).write_text(longer)
     for home in map(Path, homes):
         assert "tetris" in (home.stem, home.parent.name) and not (tree / home).exists()
         (tree / home).parent.mkdir(exist_ok=True)

@@ -8,7 +8,6 @@ from charts.record import RecordedPool
 from clouds.kube.objects import dig, labels_of, name_of
 from clouds.kube.views import Node
 from fleet import names
-from fleet.cloud import Cloud
 from fleet.model import Cluster, NodeGroup
 from fleet.shared.kinds import Manifest
 from validation.drift import ownership
@@ -36,7 +35,7 @@ _DIGEST = re.compile(r"-[0-9a-f]{8}$")
 
 def check_nodes(nodes: Sequence[Manifest], pools: Sequence[RecordedPool], cluster: Cluster, rules: Rules) -> Check:
     nodes = [node for node in nodes if not is_scaling_down(Node(node))]
-    managed = cluster.cloud != Cloud.EXISTING
+    managed = cluster.cloud.is_managed
     members = _by_cloud_group(nodes, pools) if managed else {pool.name: _by_selector(nodes, pool) for pool in pools}
     findings: list[Finding] = []
     empty = []

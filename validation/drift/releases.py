@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, assert_never
 
 from charts.catalog import SYSTEMS
 from charts.plan import build_plan
@@ -14,7 +14,7 @@ from charts.system import Pin
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.helm import RELEASE_ANNOTATION, Installed, decode, read_release, revisions
 from clouds.kube.objects import dig, name_of
-from fleet.cloud import Cloud
+from fleet.cloud import DeployTool
 from fleet.model import Cluster
 from fleet.shared.kinds import CONFIG_MAP, DEPLOYMENT
 from validation.drift.findings import Finding, FindingKind, Rules, deploy_command
@@ -145,10 +145,14 @@ async def _is_installed(kube: Kube, pin: Pin) -> bool:
 
 
 def _reinstall(release: Release, cluster: Cluster) -> str:
-    if cluster.cloud != Cloud.AWS:
-        return f"pulumi up --refresh --stack {cluster.cloud_name}"
-    # CloudFormation believes that the release is still there.
-    return (
-        f"helm install {release.name} CHART --namespace {release.namespace} --version {release.version} "
-        "--values FILE, with the chart and the values that `muster plan --json` gives"
-    )
+    match cluster.cloud.tool:
+        case DeployTool.PULUMI:
+            return f"pulumi up --refresh --stack {cluster.cloud_name}"
+        case DeployTool.CDK:
+            # CloudFormation believes that the release is still there.
+            return (
+                f"helm install {release.name} CHART --namespace {release.namespace} --version {release.version} "
+                "--values FILE, with the chart and the values that `muster plan --json` gives"
+            )
+        case _:
+            assert_never(cluster.cloud.tool)

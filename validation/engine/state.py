@@ -104,7 +104,7 @@ class Run:
         self, kind: Kind, view: type[View], namespace: str | None = None, labels: str = ""
     ) -> Informer[View]:
         """The run's one informer for these objects, which is started on first use."""
-        key: Hashable = (kind, view, namespace, labels)
+        key = (kind, view.__qualname__, namespace, labels)
 
         async def open_informer() -> Informer[View]:
             informer = Informer(self.kube, kind, view, namespace, labels, self.announce_change)

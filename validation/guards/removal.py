@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Sequence
 
 from charts.catalog import BY_KEY
 from charts.own.teams import SCHEDULER_LABEL
-from charts.system import Minor, minor
+from charts.system import Minor
+from charts.versions import minor
 from clouds.errors import Unreachable
 from clouds.kube.client import ApiError, Kube
 from clouds.kube.helm import DamagedRelease, read_release
 from clouds.kube.objects import UNFINISHED_PODS
-from fleet.cloud import Cloud
 from fleet.model import Cluster
 from fleet.shared.kinds import JOB, NAMESPACE, PERSISTENT_VOLUME, POD, Manifest
 from fleet.shared.text import some
@@ -136,7 +136,7 @@ async def _hidden_work(kube: Kube, key: str) -> list[str]:
 
 async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
     found = [*await kube.list(POD, fields=UNFINISHED_PODS), *await kube.list(JOB)]
-    if cluster.cloud == Cloud.EXISTING:
+    if not cluster.cloud.is_managed:
         # The cluster stays, and so does whatever has nothing to do with Muster.
         teams = await _team_namespaces(kube)
         found = [item for item in found if item["metadata"]["namespace"] in teams]
@@ -158,7 +158,7 @@ async def _workloads(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcom
 async def _volumes(kube: Kube, cluster: Cluster, deployed: Deployed) -> Outcome:
     """List the volumes as evidence. Deleting a cluster deletes no disk that was made for a claim."""
     volumes = await kube.list(PERSISTENT_VOLUME)
-    if cluster.cloud == Cloud.EXISTING:
+    if not cluster.cloud.is_managed:
         namespaces = await _team_namespaces(kube) | deployed.release_namespaces
         volumes = [item for item in volumes if item["spec"].get("claimRef", {}).get("namespace") in namespaces]
     return passed(*map(_describe_volume, volumes))

@@ -13,17 +13,15 @@ from validation.clean import clean
 from validation.drift.conflicts import conflicts
 from validation.drift.repair import repair
 from validation.drift.run import drift
-from validation.engine.refusals import judge_error
+from validation.engine.refusals import REACHABLE, judge_unreached
 from validation.guards.gate import with_waivers
 from validation.guards.removal import check_removal, check_workloads
 from validation.options import Listener, Options
-from validation.result import Check, ClusterReport, unproven
+from validation.result import Check, ClusterReport
 from validation.run import validate
 from validation.tasks.isolation import isolated
 from validation.tasks.request import Request, Task
 from validation.tpu.coverage import with_unexercised_chips
-
-REACHABLE = "cluster.reachable"
 
 
 async def perform(request: Request, endpoint: Endpoint) -> ClusterReport:
@@ -78,11 +76,7 @@ async def _dispatch(task: Task, kube: Kube, cluster: Cluster, options: Options, 
 
 def not_reached(cluster: Cluster, error: ApiError | Unreachable | UsageError, seconds: float = 0) -> ClusterReport:
     """The report of a cluster that could not be asked."""
-    if isinstance(error, UsageError):
-        outcome = unproven(str(error), "Correct the kubeconfig.")
-    else:
-        outcome = judge_error(error).otherwise
-    return ClusterReport(cluster.name, (Check.of(REACHABLE, outcome, seconds=seconds),))
+    return ClusterReport(cluster.name, (Check.of(REACHABLE, judge_unreached(error), seconds=seconds),))
 
 
 def finished(task: Task, cluster: Cluster, report: ClusterReport) -> ClusterReport:

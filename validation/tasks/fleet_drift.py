@@ -16,10 +16,10 @@ from validation.drift.cloud import STACKS, CloudLayer
 from validation.drift.cloudformation import CLOUD
 from validation.drift.pending import failing
 from validation.drift.run import RECORD, never_deployed
+from validation.engine import refusals
 from validation.guards.gate import with_waivers
 from validation.options import Options
 from validation.result import Check, ClusterReport, skipped, unproven
-from validation.tasks import catalog as tasks
 from validation.tasks.isolation import isolated, unexpected
 from validation.tasks.reach import run_task
 from validation.tasks.request import Task
@@ -51,7 +51,7 @@ async def drift_of_twin(fleet: Fleet, cluster: Cluster, options: Options, endpoi
 async def ask(task: Task, fleet: Fleet, cluster: Cluster, options: Options, endpoint: Endpoint | None) -> ClusterReport:
     """Run one of drift's tasks on a cluster. One that cannot be reached is reported under drift's own check id."""
     report = await run_task(task, fleet, cluster, options, endpoint=endpoint)
-    checks = (replace(check, id=REACHABLE) if check.id == tasks.REACHABLE else check for check in report.checks)
+    checks = (replace(check, id=REACHABLE) if check.id == refusals.REACHABLE else check for check in report.checks)
     return replace(report, checks=tuple(checks))
 
 

@@ -11,6 +11,7 @@ from clouds.catalog import provider_of
 from clouds.errors import Unreachable
 from clouds.kube.endpoint import Endpoint
 from fleet.model import Cluster, Fleet
+from validation.engine import refusals
 from validation.options import Listener, Options
 from validation.result import Check, ClusterReport
 from validation.tasks import catalog as tasks
@@ -65,5 +66,5 @@ async def run_task(
     except Unreachable as error:
         return tasks.finished(task, cluster, tasks.not_reached(cluster, error))
     except Exception as error:
-        return ClusterReport(cluster.name, (Check.of(tasks.REACHABLE, unexpected(error)),))
+        return ClusterReport(cluster.name, (Check.of(refusals.REACHABLE, unexpected(error)),))
     return await tasks.perform_on(task, cluster, endpoint, options, listener)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from clouds.kube.client import selector
 from clouds.kube.views import Node
 from fleet import names
-from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool
 from fleet.shared.text import some
 from fleet.tables.tpu import SliceShape
@@ -37,7 +36,7 @@ def shape_of(pool: Pool) -> SliceShape:
 
 def host_selector(cluster: Cluster, pool: Pool) -> str:
     """Select a pool's hosts, but not by the labels that are checked, so that a host with a wrong one is found."""
-    if cluster.cloud == Cloud.GCP:
+    if cluster.cloud.has_gke_api:
         return f"{names.GKE_NODE_POOL_LABEL} in ({','.join(group.name for group in pool.groups)})"
     return selector({key: value for key, value in pool.selector.items() if key not in _SHAPE_LABELS} or pool.selector)
 

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from fleet.cloud import Cloud
 from validation.engine.probing import Concluded
 from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.result import failed, passed, unproven
@@ -34,7 +33,7 @@ async def compare_with_monitoring(jobset: ProbeJobSet, expected: Counts, when: s
     probing, cluster, name = jobset.probing, jobset.probing.cluster, jobset.created.name
     if not cluster.settings.validation.tpu.cloud_monitoring:
         return ()
-    if cluster.cloud != Cloud.GCP:
+    if not cluster.cloud.has_gke_api:
         return (f"{when}, Cloud Monitoring was not asked: the config does not have this cluster's project",)
     from clouds.gcp import monitoring
 

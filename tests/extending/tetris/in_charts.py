@@ -2,21 +2,22 @@
 
 from charts import cel
 from charts.probe_pods import probe_namespace
-from fleet.shared.kinds import RESOURCE_QUOTA
-from charts.system import OwnObjects, nothing
 from charts.quotas import team_quotas
 from charts.steps import Chart
 from charts.system import (
     NO_CONFIG_RULES,
     NO_POLICY_PART,
     NO_VERSION_LIMITS,
+    OwnObjects,
     Pin,
     Stage,
     System,
     TeamRuntime,
     TeamSupport,
     Webhooks,
+    nothing,
 )
+from fleet.shared.kinds import RESOURCE_QUOTA
 
 PIN = Pin("tetris", "tetris", "tetris", Chart("tetris", "https://charts.example.com"), "1.0.0")
 PROBE_NAMESPACE = "muster-probe-tetris"

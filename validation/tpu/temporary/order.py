@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fleet import names
-from fleet.cloud import Cloud
 from fleet.model import Cluster, Pool, Taint
 from fleet.providers.gcp import needs_workload_policy
 from fleet.resolver.pools import resolve_pool
@@ -45,7 +44,7 @@ def check_owner(owner: str | None) -> None:
 def temporary_pool(cluster: Cluster, run_id: str) -> Pool:
     """The pool that a run would create. Raises UsageError if this cluster cannot have one."""
     settings = cluster.settings.validation.tpu.temporary_pools
-    if cluster.cloud != Cloud.GCP:
+    if not cluster.cloud.has_gke_api:
         raise UsageError(f"Temporary pools need a cluster of gcp.regions, and {cluster.name} is not one.")
     if not cluster.enabled(JOBSET):
         raise UsageError(f"Temporary pools need JobSet on {cluster.name}. Set helm.{JOBSET}.enabled, and deploy.")
