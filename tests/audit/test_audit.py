@@ -44,10 +44,12 @@ def of_runs(stage):
     return {f"{item['kind']} {item['metadata']['name']}" for item in items}
 
 
-def audits(stage, *only, count=1):
+def audits(stage, *only, count=1, listener=None):
+    listener = listener or Listener()
+
     async def together():
         endpoint, options = endpoint_of(stage.twin.kubeconfig), Options(only=frozenset(only))
-        runs = (audit(endpoint, bare_cluster("theirs"), options, Listener(), lambda _: True) for _ in range(count))
+        runs = (audit(endpoint, bare_cluster("theirs"), options, listener, lambda _: True) for _ in range(count))
         return await asyncio.gather(*runs)
 
     return asyncio.run(together())
@@ -140,9 +142,9 @@ def test_foreign_settings_raise_no_false_alarm(stage):
     assert "root.muster-audit-yunikorn" in by_id(report)["yunikorn.limit-held"].evidence[-1]
 
 
-def test_a_volcano_without_gangs_and_a_kueue_that_refuses_its_queue_each_fail_once(stage):
+def test_a_volcano_without_gangs_and_a_kueue_that_refuses_its_queue_each_fail_once(stage, cut_short):
     with shipped(stage, "no-gang", "volcano-scheduler"), stopped(stage, "kueue"):
-        (report,) = audits(stage, "volcano", "kueue")
+        (report,) = audits(stage, "volcano", "kueue", listener=cut_short("webhook "))
 
     assert {check.id for check in report.checks if check.verdict == "failed"} == {"kueue.setup", "volcano.gang-held"}
     assert "helm." not in by_id(report)["volcano.gang-held"].fix

@@ -9,39 +9,17 @@ from charts.kueue.api import QUEUE_LABEL
 from fleet import names
 from fleet.shared.kinds import DEPLOYMENT, Kind
 from tests.support import twins
+from tests.support.teams import SCHEDULERS
 from tests.support.workloads import as_member, job, job_set, pod, submit, template, train_job, volcano_job
 
 pytestmark = pytest.mark.slow
 
-SCHEDULERS = ("kueue", "volcano", "yunikorn")
-VARIANTS = {"own": {}, "borrows": {"borrow": True}, "paused": {"paused": True}}
-CONTEXT = {
-    "project_name": "acme",
-    "deployment_regions": {"regional": ["us-east-1"]},
-    "helm": {"slurm": {"pools": ["hpc"]}},
-    "node_pools": {
-        "h100": {"machine_type": "p5.48xlarge", "max": 12},
-        "a100": {"machine_type": "p4d.24xlarge", "max": 1},
-        "hpc": {"machine_type": "c6i.8xlarge", "min": 1},
-    },
-    "teams": {
-        f"{scheduler}-{variant}": {
-            "scheduler": scheduler,
-            "groups": [f"{scheduler}-{variant}"],
-            "quota": {"h100": 8, **({"cpu": 4} if variant != "paused" else {})},
-            **settings,
-        }
-        for scheduler in SCHEDULERS
-        for variant, settings in VARIANTS.items()
-    },
-}
 WORK = "trainjobs,jobsets,jobs.batch.volcano.sh,cronjobs.batch,deployments,jobs.batch,pods"
 
 
 @pytest.fixture(scope="module")
-def twin(tmp_path_factory):
-    with twins.start_twin(tmp_path_factory.mktemp("teams"), CONTEXT) as running:
-        yield running
+def twin(teams):
+    return teams.twin
 
 
 @pytest.fixture

@@ -202,7 +202,7 @@ def test_ctrl_c_while_the_twin_starts_leaves_nothing(scratch):
 
 @pytest.mark.slow
 def test_a_rehearsal_that_is_stopped_between_its_stages_does_not_pass(tmp_path, monkeypatch):
-    fleet, options = load_config(write_config(tmp_path, only("kueue"))), Options(only=frozenset({"kueue", "drift"}))
+    fleet, options = load_config(write_config(tmp_path, only())), Options(only=frozenset({"release", "drift"}))
 
     async def validate_and_stop(*arguments):
         report = await perform_on(*arguments)

@@ -14,6 +14,7 @@ from tests.support import workloads
 from tests.support.faults import added, deleted, stopped
 from tests.support.stage import CONTEXT, by_id
 from tests.support.twins import get, kubectl, write_config
+from tests.support.waits import allow_short_waits, cutting_short
 from twin import lifecycle
 from validation.engine.inventory import RUN_LABEL
 from validation.own_probes.judges import SIMULATED
@@ -21,8 +22,13 @@ from validation.own_probes.judges import SIMULATED
 pytestmark = pytest.mark.slow
 
 ONE_GPU = {"gpus": 1, "pool": "l4"}
-# Their verdicts come only after a wait, so they get a run each, side by side.
-SLOW = {"crowd": "kueue", "volcano-over": "volcano", "yunikorn-over": "yunikorn"}
+# Their verdicts come only after a wait, so they get a run each, side by side. Each has its group, and the waits in its
+# run that cannot end.
+SLOW = {
+    "crowd": ("kueue", "the job to be placed (60% bound)"),
+    "volcano-over": ("volcano", "Volcano's refusal to stand"),
+    "yunikorn-over": ("yunikorn", "the job to be placed", "yunikorn to bind"),
+}
 
 
 def running(manifest, command):
@@ -88,15 +94,18 @@ def awaited(stage, deployed, folder):
     """While YuniKorn is stopped."""
 
     async def together():
-        return await asyncio.gather(*(run_alone(stage, folder, *pair) for pair in SLOW.items()))
+        runs = (run_alone(stage, folder, name, group, cutting_short(*notes)) for name, (group, *notes) in SLOW.items())
+        return await asyncio.gather(*runs)
 
-    with stopped(stage, "yunikorn"):
+    with stopped(stage, "yunikorn"), pytest.MonkeyPatch.context() as monkeypatch:
+        allow_short_waits(monkeypatch)
         return dict(zip(SLOW, asyncio.run(together()), strict=True))
 
 
-async def run_alone(stage, folder, name, group, **changes):
+async def run_alone(stage, folder, name, group, listener=None, **changes):
     listed = [{**probe, **changes} for probe in probes(folder / "marker") if probe["name"] == name]
-    report = await stage.perform(only=frozenset([group]), cluster=cluster_with(folder / name, listed))
+    cluster = cluster_with(folder / name, listed)
+    report = await stage.perform(only=frozenset([group]), cluster=cluster, listener=listener)
     return by_id(report)[f"{group}.own-{name}"]
 
 

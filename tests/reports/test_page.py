@@ -11,6 +11,8 @@ from tests.reports.samples import check, healthy, report_of, saying, tpu_checks,
 from validation.reports import write_reports
 from validation.result import ClusterReport, Report
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # The colour of an element's text and of the nearest background, each as red, green and blue from 0 to 255.
 COLOURS = """element => {

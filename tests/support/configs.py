@@ -1,8 +1,6 @@
 """Small configs, and ways to load them and to run the command line on them."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +8,7 @@ import pytest
 from charts.rules import chart_rules
 from fleet.resolver.resolve import resolve
 from fleet.shared.errors import ConfigError
+from tests.support.forks import run_muster
 
 ROOT = Path(__file__).parent.parent.parent
 SHIPPED = ROOT / "cdk.json"
@@ -43,8 +42,7 @@ def write(folder, base=AWS, name="cdk.json", **settings):
 
 
 def muster(*arguments, code=0, stdin="", **options):
-    command = [sys.executable, "-m", "muster", *map(str, arguments)]
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=900, **options)
+    result = run_muster(arguments, stdin, **options)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == code, result.stdout + result.stderr
     return result

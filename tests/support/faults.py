@@ -41,6 +41,8 @@ class Fault:
     own_network: bool
     # How the cluster shows it: "stated" in a condition or a denial, as a "refused" connection, or only as "silent".
     shows: str
+    # The beginning of the note of the wait that the fault makes endless. Tests cut that wait short.
+    hangs: str | None
 
     def is_caught_by(self, report):
         check = next((check for check in report.checks if check.id == self.check), None)
@@ -52,11 +54,11 @@ class Fault:
 FAULTS = []
 
 
-def fault(number, title, check, *mentions, verdict="failed", affects=(), own_network=False, shows="stated"):
+def fault(number, title, check, *mentions, verdict="failed", affects=(), own_network=False, shows="stated", hangs=None):
     def register(inject):
         groups = (check.partition(".")[0], *affects)
         FAULTS.append(
-            Fault(number, title, contextmanager(inject), check, verdict, mentions, groups, own_network, shows)
+            Fault(number, title, contextmanager(inject), check, verdict, mentions, groups, own_network, shows, hangs)
         )
         return inject
 
@@ -193,6 +195,7 @@ def kubeconfig_at(stage, server, name, **user):
     "does not answer",
     affects=["trainer"],
     shows="refused",
+    hangs="webhook ",
 )
 def _(stage):
     with stopped(stage, "kueue"):
@@ -244,7 +247,14 @@ def _(stage):
         yield {}
 
 
-@fault(8, "Volcano's scheduler stopped", "volcano.gang-runs", "nothing picks the pods up", shows="silent")
+@fault(
+    8,
+    "Volcano's scheduler stopped",
+    "volcano.gang-runs",
+    "nothing picks the pods up",
+    shows="silent",
+    hangs="volcano to bind",
+)
 def _(stage):
     with stopped(stage, "volcano-scheduler"):
         yield {}
@@ -272,7 +282,14 @@ def _(stage):
         stage.twin.start_program("yunikorn")
 
 
-@fault(11, "Volcano's controller-manager stopped", "volcano.gang-runs", "no PodGroup was made", shows="silent")
+@fault(
+    11,
+    "Volcano's controller-manager stopped",
+    "volcano.gang-runs",
+    "no PodGroup was made",
+    shows="silent",
+    hangs="a PodGroup",
+)
 def _(stage):
     with stopped(stage, "volcano-controllers"):
         yield {}
@@ -284,6 +301,7 @@ def _(stage):
     "volcano.webhook",
     "Volcano's webhook validatepodgroup.volcano.sh",
     shows="refused",
+    hangs="webhook ",
 )
 def _(stage):
     with stopped(stage, "volcano-admission"):
@@ -311,7 +329,9 @@ def _(stage):
         command("OpenQueue", "Open")
 
 
-@fault(14, "YuniKorn stopped", "yunikorn.gang-runs", "nothing picks the pods up", shows="silent")
+@fault(
+    14, "YuniKorn stopped", "yunikorn.gang-runs", "nothing picks the pods up", shows="silent", hangs="yunikorn to bind"
+)
 def _(stage):
     with stopped(stage, "yunikorn"):
         yield {}
@@ -323,13 +343,13 @@ def _(stage):
         yield {}
 
 
-@fault(16, "Trainer stopped", "trainer.unknown-runtime", "Trainer's webhook", shows="refused")
+@fault(16, "Trainer stopped", "trainer.unknown-runtime", "Trainer's webhook", shows="refused", hangs="webhook ")
 def _(stage):
     with stopped(stage, "trainer"):
         yield {}
 
 
-@fault(17, "JobSet stopped", "trainer.jobset", "JobSet's webhook", affects=["tpu"], shows="refused")
+@fault(17, "JobSet stopped", "trainer.jobset", "JobSet's webhook", affects=["tpu"], shows="refused", hangs="webhook ")
 def _(stage):
     with stopped(stage, "jobset"):
         yield {}
@@ -347,6 +367,7 @@ def _(stage):
     "trainer.through-kueue",
     "admitted by Kueue, but never resumed",
     shows="silent",
+    hangs="Kueue to resume the job",
 )
 def _(stage):
     def drop_patches(crd):

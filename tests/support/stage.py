@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from charts import own
 from charts.load import load_config
 from charts.own.validator import VALIDATOR
 from clouds.kube.kubeconfig import endpoint_of
+from tests.support.forks import run_muster
 from tests.support.twins import get, write_config
 from twin import lifecycle, registry
 from twin.handle import Twin
@@ -36,10 +36,9 @@ CONTEXT = {
 }
 
 
-def muster(*arguments, cwd=None, **more):
-    """Run the real command line."""
-    command = [sys.executable, "-m", "muster", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1800, **more)
+def muster(*arguments, **options):
+    """Run the real command line, whatever its exit code."""
+    return run_muster(arguments, **options)
 
 
 @dataclass

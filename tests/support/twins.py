@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from charts.load import load_config
+from tests.support import resources
 from twin import lifecycle, tools
 from twin.needs import tools_for
 from twin.systems.catalog import SYSTEMS
@@ -73,8 +74,11 @@ def kubectl(twin, *arguments, stdin=None, check=True):
 
 
 def get(twin, *arguments):
-    """`kubectl get`, parsed."""
-    return json.loads(kubectl(twin, "get", *arguments, "-o", "json").stdout)
+    """`kubectl get`, parsed. kubectl itself runs only for the forms that `resources` does not read."""
+    asked, others = resources.FLAGS.parse_known_intermixed_args(arguments)
+    if others or "/" in asked.resources:
+        return json.loads(kubectl(twin, "get", *arguments, "-o", "json").stdout)
+    return resources.read(twin, asked)
 
 
 def apply(twin, *objects):

@@ -1,20 +1,14 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from tests.support.google import serving
-from tests.support.stage import staged
 from tests.support.tpus import CONTEXT
 from validation.engine.waiting import Timeout
 
 
-@pytest.fixture(scope="session")
-def tpus(tmp_path_factory):
-    """The twin with many pools. With MUSTER_TEST_STAGE it is the one kept in that folder's `tpus`."""
-    kept = os.environ.get("MUSTER_TEST_STAGE")
-    with staged(Path(kept, "tpus") if kept else tmp_path_factory.mktemp("tpus"), CONTEXT) as running:
-        yield running
+@pytest.fixture(scope="module")
+def tpus(shared_twin):
+    """The twin with many pools."""
+    return shared_twin("tpus", CONTEXT, "tpus")
 
 
 @pytest.fixture

@@ -128,11 +128,12 @@ def test_a_full_pool_with_healthy_training_is_skipped_and_the_turn_is_given_back
 
 
 @pytest.mark.parametrize(
-    ("program", "culprit"), [("jobset", "trainer.jobset"), ("kube-scheduler", "cluster.job-bound")]
+    ("program", "hangs", "culprit"),
+    [("jobset", "webhook ", "trainer.jobset"), ("kube-scheduler", "default-scheduler to bind", "cluster.job-bound")],
 )
-def test_a_full_pool_does_not_hide_a_dead_controller(tpus, impatient, program, culprit):
+def test_a_full_pool_does_not_hide_a_dead_controller(tpus, cut_short, program, hangs, culprit):
     with training(tpus, training_jobset("llm", slices=2), ready=2), stopped(tpus, program):
-        report = tpus.validate("tpu", cluster=cluster_with(tpus, "v6e"))
+        report = tpus.validate("tpu", cluster=cluster_with(tpus, "v6e"), listener=cut_short(hangs))
     assert (report.verdict, by_id(report)["tpu.ready-v6e"].blocked_by) == ("failed", culprit), findings(report)
 
 
@@ -176,8 +177,10 @@ def test_a_slice_that_is_being_scaled_down_is_left_out_unless_it_is_stuck(tpus, 
         since = str(int(time.time()) - 3600 * hours)
         node["spec"]["taints"].append({"key": "ToBeDeletedByClusterAutoscaler", "value": since, "effect": "NoSchedule"})
 
+    # On a young twin the hosts could still be starting, and the stuck one is given that long to recover.
+    cluster = cluster_with(tpus, "v6e", start_timeout_seconds=10)
     with edited(tpus, kinds.NODE, "muster-v6e-1-1", mark):
-        check = asyncio.run(run_alone(tpus, cluster_with(tpus, "v6e"), "tpu.hosts-v6e"))["tpu.hosts-v6e"]
+        check = asyncio.run(run_alone(tpus, cluster, "tpu.hosts-v6e"))["tpu.hosts-v6e"]
     assert (check.verdict, "muster-v6e-1" in check.details["node_pools"]) == (verdict, bool(hours))
 
 

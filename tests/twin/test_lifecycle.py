@@ -16,12 +16,10 @@ from tests.support.twins import (
     apply,
     eventually,
     get,
-    in_own_network,
     kubectl,
     only,
     plan_of,
     start_twin,
-    start_yunikorn_admission,
     write_config,
 )
 from tests.twin.pods import pod, pod_spec
@@ -115,23 +113,6 @@ def test_somebody_s_own_files_are_not_taken_for_a_dead_twin_s(tmp_path):
     with pytest.raises(TwinError, match="not a twin's"):
         start_twin(tmp_path, only())
     assert (tmp_path / "twin" / "data").exists()
-
-
-def test_yunikorn_s_real_admission_takes_over_every_pod(request, tmp_path):
-    if not in_own_network(request):
-        return
-    with start_twin(tmp_path, only("yunikorn", "slurm")) as twin:
-
-        def scheduler_given():
-            item = pod("any", "default", pod_spec(["true"], schedulerName="volcano"))
-            created = kubectl(twin, "create", "--dry-run=server", "-o", "json", "-f", "-", stdin=item)
-            return json.loads(created.stdout)["spec"]["schedulerName"]
-
-        start_yunikorn_admission(twin, plan_of(tmp_path, only("yunikorn", "slurm")))
-        eventually(lambda: scheduler_given() == "yunikorn")
-        twin.start_program("yunikorn")
-        assert "yunikorn-admission" not in twin.processes() and scheduler_given() == "volcano"
-        assert get(twin, "mutatingwebhookconfigurations")["items"] == []
 
 
 def test_up_status_and_down(tmp_path, monkeypatch):

@@ -146,7 +146,7 @@ def test_yunikorn_binding_a_gang_without_its_placeholders(stage):
         assert_fails(stage.validate("yunikorn"), "yunikorn.gang-runs", "gave up gang scheduling")
 
 
-def test_a_dead_webhook_of_others_that_covers_only_a_teams_jobs(stage):
+def test_a_dead_webhook_of_others_that_covers_only_a_teams_jobs(stage, cut_short):
     hook = {
         "name": "jobs.example.com",
         "admissionReviewVersions": ["v1"],
@@ -156,12 +156,13 @@ def test_a_dead_webhook_of_others_that_covers_only_a_teams_jobs(stage):
         "rules": [{"apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"], "operations": ["CREATE"]}],
     }
     with added(stage, kinds.MUTATING_WEBHOOKS, kinds.MUTATING_WEBHOOKS("of-others", webhooks=[hook])):
-        assert_fails(stage.validate("cluster"), "cluster.team-policy", "jobs.example.com does not answer")
+        report = stage.validate("cluster", listener=cut_short("webhook jobs.example.com"))
+    assert_fails(report, "cluster.team-policy", "jobs.example.com does not answer")
 
 
-def test_the_default_scheduler_stopped_blames_no_other(stage):
+def test_the_default_scheduler_stopped_blames_no_other(stage, cut_short):
     with stopped(stage, "kube-scheduler"):
-        report = stage.validate("cluster", "kueue", "volcano")
+        report = stage.validate("cluster", "kueue", "volcano", listener=cut_short("default-scheduler to bind"))
 
     assert_fails(report, "cluster.job-bound", "nothing picks the pods up")
     assert by_id(report)["kueue.admits"].blocked_by == "cluster.job-bound"

@@ -14,26 +14,16 @@ from clouds.kube.kubeconfig import read_kubeconfig
 from fleet.shared.kinds import CRD, NAMESPACE, PERSISTENT_VOLUME
 from fleet.systems import BATCH_SYSTEMS
 from tests.support import twins
-from tests.support.configs import AWS, H100, LAB, cluster_of
+from tests.support.configs import LAB, cluster_of
 from tests.support.workloads import job, job_set, pod, train_job, volcano_job
 from validation.guards.removal import check_removal, check_workloads
 
 pytestmark = pytest.mark.slow
 
-HELM = {"slurm": {"pools": ["hpc"]}}
-SETTINGS = {
-    "node_pools": {"h100": H100, "hpc": {"machine_type": "c6i.large", "min": 1}},
-    "teams": {
-        f"on-{key}": {"scheduler": key, "groups": [f"on-{key}"], "quota": {"h100": 8}}
-        for key in ("kueue", "volcano", "yunikorn")
-    },
-}
-
 
 @pytest.fixture(scope="module")
-def twin(tmp_path_factory):
-    with twins.start_twin(tmp_path_factory.mktemp("removal"), {**AWS, **SETTINGS, "helm": HELM}) as running:
-        yield running
+def twin(teams):
+    return teams.twin
 
 
 @pytest.fixture
@@ -87,7 +77,7 @@ def add_with_crd(twin, add, kind, *objects):
 
 
 def test_a_deploy_that_removes_nothing_passes(twin, add):
-    add(job("run", "on-kueue", "kueue"))
+    add(job("run", "kueue-own", "kueue"))
     assert verdicts(ask(twin, check_removal, cluster_of())) == {"release.removal": "passed"}
 
 
@@ -112,13 +102,13 @@ COPIED_FROM_OURS = {"meta.helm.sh/release-name": own.QUEUES_RELEASE, "meta.helm.
 @pytest.mark.parametrize(
     ("off", "key", "manifest", "listed"),
     [
-        ("kueue", "kueue", job("run", "on-kueue", "kueue"), "Workload on-kueue/job-run-"),
+        ("kueue", "kueue", job("run", "kueue-own", "kueue"), "Workload kueue-own/job-run-"),
         ("kueue", "kueue", kueue.RESOURCE_FLAVOR("mine", annotations=COPIED_FROM_OURS), "ResourceFlavor mine"),
-        ("volcano", "volcano", volcano_job("run", "on-volcano", "volcano"), "Job on-volcano/run"),
+        ("volcano", "volcano", volcano_job("run", "volcano-own", "volcano"), "Job volcano-own/run"),
         ("volcano", "volcano", volcano.QUEUE("mine", spec={"weight": 1}), "Queue mine"),
-        ("yunikorn", "yunikorn", pod("run", "on-yunikorn", "yunikorn"), "Pod on-yunikorn/run"),
-        ("kubeflow_trainer", "kubeflow_trainer", train_job("run", "on-kueue", "kueue"), "TrainJob on-kueue/run"),
-        ("kubeflow_trainer", "jobset", job_set("run", "on-kueue", "kueue"), "JobSet on-kueue/run"),
+        ("yunikorn", "yunikorn", pod("run", "yunikorn-own", "yunikorn"), "Pod yunikorn-own/run"),
+        ("kubeflow_trainer", "kubeflow_trainer", train_job("run", "kueue-own", "kueue"), "TrainJob kueue-own/run"),
+        ("kubeflow_trainer", "jobset", job_set("run", "kueue-own", "kueue"), "JobSet kueue-own/run"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -138,11 +128,11 @@ def test_a_users_object_stops_the_removal_unless_it_is_allowed(twin, add, off, k
 
 
 def test_a_suspended_job_for_yunikorn_counts_although_it_has_no_pod(twin, add):
-    waiting = job("later", "on-yunikorn", "yunikorn")
+    waiting = job("later", "yunikorn-own", "yunikorn")
     waiting["spec"]["suspend"] = True
     add(waiting)
     assert ask(twin, check_removal, without("yunikorn"))["release.removal.yunikorn"].evidence == (
-        "Job on-yunikorn/later",
+        "Job yunikorn-own/later",
     )
 
 
@@ -184,18 +174,18 @@ def test_a_lost_record_is_no_first_deploy(twin, add):
 
 
 def test_running_and_queued_work_stops_a_destroy_and_finished_work_does_not(twin, add):
-    done = job("done", "on-kueue", "kueue", gpus=0, pool=None)
+    done = job("done", "kueue-own", "kueue", gpus=0, pool=None)
     done["spec"]["template"]["spec"]["containers"][0]["command"] = ["true"]
     add(done)
     twins.kubectl(
-        twin, "wait", "--for=condition=Complete", "job.batch/done", "--namespace", "on-kueue", "--timeout=90s"
+        twin, "wait", "--for=condition=Complete", "job.batch/done", "--namespace", "kueue-own", "--timeout=90s"
     )
     twins.eventually(lambda: ask(twin, check_workloads, cluster_of())["release.workloads"].verdict == "passed")
 
-    add(job("queued", "on-kueue", "kueue", gpus=16), train_job("run", "on-volcano", "volcano"))
-    twins.eventually(lambda: len(twins.get(twin, "pods", "--namespace", "on-volcano")["items"]) == 1)
+    add(job("queued", "kueue-own", "kueue", gpus=16), train_job("run", "volcano-own", "volcano"))
+    twins.eventually(lambda: len(twins.get(twin, "pods", "--namespace", "volcano-own")["items"]) == 1)
     check = ask(twin, check_workloads, cluster_of())["release.workloads"]
-    assert (check.verdict, check.evidence) == ("failed", ("Job on-kueue/queued", "TrainJob on-volcano/run"))
+    assert (check.verdict, check.evidence) == ("failed", ("Job kueue-own/queued", "TrainJob volcano-own/run"))
 
 
 def test_other_peoples_pods_and_volumes_count_only_where_the_cluster_would_be_deleted(twin, add):
