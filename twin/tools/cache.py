@@ -12,7 +12,7 @@ import filelock
 
 from fleet.shared.folders import cache_directory
 from twin.errors import TwinError
-from twin.tools import holds
+from twin.tools import locks
 
 Progress = Callable[[str], None]
 
@@ -23,7 +23,7 @@ _RECEIPT = "receipt.json"
 
 
 def quiet(_message: str) -> None:
-    """Progress that nobody reads."""
+    """Discard a progress message."""
 
 
 class Tool(Protocol):
@@ -31,15 +31,15 @@ class Tool(Protocol):
 
     @property
     def key(self) -> str:
-        """The folder's name. It changes whenever the content would."""
+        """The name of its folder, which changes whenever the content would."""
 
     @property
     def task(self) -> str:
-        """What making it means, such as "build kueue 0.19.2"."""
+        """The work of making it, for messages, such as "build kueue 0.19.2"."""
 
     @property
     def seconds(self) -> int:
-        """About how long that takes on two cores with empty caches."""
+        """About how long making it takes on two cores with empty caches."""
 
     def make(self, staging: Path, progress: Progress) -> list[Path]:
         """Fill `staging`, and return the files to check before each use."""
@@ -50,7 +50,7 @@ def folder_of(tool: Tool) -> Path:
 
 
 def is_cached(tool: Tool) -> bool:
-    """Whether the tool's files are all there, as they were made."""
+    """Return whether the tool's files are all there, and unchanged since they were made."""
     folder = folder_of(tool)
     try:
         receipt = json.loads((folder / _RECEIPT).read_text())
@@ -60,7 +60,7 @@ def is_cached(tool: Tool) -> bool:
 
 
 def was_made(folder: Path) -> bool:
-    """Whether the folder is a tool's, of any version and in any state."""
+    """Return whether Muster made the folder, for any version of a tool. Its lock file shows that."""
     return lock_of(folder).exists()
 
 
@@ -69,14 +69,14 @@ def missing(tools: Iterable[Tool]) -> list[Tool]:
 
 
 def forecast(tools: Sequence[Tool]) -> str:
-    """How long it takes to make them, and what that means."""
+    """Say how long it takes to make these tools, and list the tasks."""
     return f"{_duration(sum(tool.seconds for tool in tools))} on two cores: {', '.join(tool.task for tool in tools)}"
 
 
 def ensure(tool: Tool, progress: Progress = quiet) -> Path:
-    """The tool's folder, made first if it is missing or damaged. It is not pruned while this process lives."""
+    """Return the tool's folder, making it first if it is missing or damaged. It is not pruned while we run."""
     folder = folder_of(tool)
-    holds.keep(folder)
+    locks.share_until_exit(folder)
     if is_cached(tool):
         return folder
     try:
@@ -91,7 +91,7 @@ def ensure(tool: Tool, progress: Progress = quiet) -> Path:
             if not is_cached(tool):
                 progress(tool.task[0].upper() + tool.task[1:] + f" ({_duration(tool.seconds)})")
                 _make(tool, folder, progress)
-            holds.keep(folder)
+            locks.share_until_exit(folder)
         finally:
             lock.release()
     except OSError as error:
@@ -102,7 +102,7 @@ def ensure(tool: Tool, progress: Progress = quiet) -> Path:
 def ensure_all(tools: Sequence[Tool], progress: Progress) -> None:
     """Say what is missing and how long it will take, then make it."""
     for tool in tools:
-        holds.keep(folder_of(tool))
+        locks.share_until_exit(folder_of(tool))
     absent = missing(tools)
     if len(absent) > 1:
         progress(f"First use, {forecast(absent)}. They are kept in {cache_directory()}.")
@@ -111,7 +111,7 @@ def ensure_all(tools: Sequence[Tool], progress: Progress) -> None:
 
 
 def lock_of(folder: Path) -> Path:
-    """The file that is locked while a tool is made. A partial folder has that of its tool."""
+    """Return the file that is locked while a tool is made. A partial folder shares the lock of its tool."""
     key = folder.name.removeprefix(".").partition(PARTIAL)[0]
     return folder.with_name(f".{key}.lock")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from fleet.shared.folders import cache_directory
 from fleet.shared.programs import OLDEST_NODE
 from twin.processes import children
-from twin.tools import holds
+from twin.tools import locks
 from twin.tools.cache import Progress, ensure, folder_of, quiet
 
 # The cache's folder for the channel's lists of packages.
@@ -25,9 +25,9 @@ class CondaTool:
     programs: tuple[str, ...]
     seconds: int = 10
     standalone: bool = True
-    """The programs need nothing else from `bin/`, so the rest of it is dropped."""
+    """Whether the programs need nothing else from `bin/`. If so, the rest of it is deleted."""
     parts: tuple[str, ...] = ("lib/*.so*",)
-    """Patterns of the other files that the programs cannot do without."""
+    """Patterns of the other files that the programs need, which are checked before each use too."""
 
     @property
     def key(self) -> str:
@@ -42,7 +42,7 @@ class CondaTool:
         indexes = cache_directory() / INDEXES
         places = [staging, folder_of(self), staging.parent / "packages", indexes]
         install = [*children.python_module("twin.tools.conda_install"), channel, f"{self.package} =={self.version}"]
-        with holds.holding(indexes):
+        with locks.shared(indexes):
             children.run(f"{self.task} from {channel}", [*install, *places])
         if self.standalone:
             for path in (staging / "bin").iterdir():
@@ -68,17 +68,17 @@ _OLDEST_GO = (1, 26)
 
 
 def helm(progress: Progress = quiet) -> Path:
-    """Always the pinned Helm, since its major versions apply a release differently."""
+    """Return the pinned Helm, never this machine's, since major versions apply a release differently."""
     return HELM.path(progress=progress)
 
 
 def kubectl(progress: Progress = quiet) -> Path:
-    """The kubectl that matches the twin's API server."""
+    """Return the kubectl that matches the twin's API server."""
     return KUBECTL.path(progress=progress)
 
 
 def node(progress: Progress = quiet) -> Path:
-    """This machine's Node.js if CDK can run on it, else conda-forge's."""
+    """Return this machine's Node.js if CDK can run on it, else conda-forge's."""
     return installed_node() or NODE.path(progress=progress)
 
 
@@ -87,7 +87,7 @@ def installed_node() -> Path | None:
 
 
 def installed_go() -> Path | None:
-    """This machine's Go, if it can build the controllers."""
+    """Return this machine's Go, if it is new enough to build the controllers."""
     return _installed("go", "version", _OLDEST_GO)
 
 

@@ -1,4 +1,4 @@
-"""Install one conda package. A process of its own, because rattler's threads cannot be interrupted."""
+"""Install one conda package. This runs as a process of its own, because rattler's threads cannot be interrupted."""
 
 import asyncio
 import os

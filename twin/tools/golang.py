@@ -14,7 +14,7 @@ from typing import Any
 from fleet.shared.folders import cache_directory
 from twin.errors import TwinError
 from twin.processes import children
-from twin.tools import conda, holds, manifests
+from twin.tools import conda, locks, manifests
 from twin.tools.cache import Progress, ensure, quiet
 
 MODULES = Path(__file__).parent.parent / "go"
@@ -23,6 +23,9 @@ GO_CACHES = "go-caches"
 
 # Without optimization the controllers compile in under half the time, and probes run no slower.
 _COMPILER_FLAGS = ("-trimpath", "-gcflags=all=-N -l -dwarf=false", "-buildvcs=false", "-mod=readonly")
+# A compiler is short-lived, and about a seventh faster if it collects no garbage until it is this large.
+_GARBAGE_COLLECTION = {"GOGC": "off", "GOMEMLIMIT": "2GiB"}
+_FIXED_SETTINGS = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off"}
 _MANIFESTS = "manifests.json"
 
 
@@ -62,7 +65,7 @@ class GoProgram:
 
     def make(self, staging: Path, progress: Progress) -> list[Path]:
         with _toolchain(progress) as (go, caches):
-            env = {"GOGC": "400", **caches, **os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off"}
+            env = {**_GARBAGE_COLLECTION, **caches, **os.environ, **_FIXED_SETTINGS}
             env = {name: value for name, value in env.items() if name not in ("GOOS", "GOARCH", "GOROOT")}
             env["GOTMPDIR"] = str(staging.parent)  # an interrupted build's files then go with the staging folder
             linker = f"-ldflags=-s -w {self.linker_flags}".strip()
@@ -81,21 +84,21 @@ class GoProgram:
         return build_go_program(self)
 
     def manifests(self, *kinds: str) -> list[dict[str, Any]]:
-        """Fresh copies of the upstream objects of these kinds."""
+        """Return the upstream objects of these kinds, as copies that the caller may change."""
         return [each for each in json.loads((ensure(self) / _MANIFESTS).read_text()) if each["kind"] in kinds]
 
 
 def build_go_program(program: GoProgram, progress: Progress = quiet) -> Path:
-    """The built program, from the cache when it is there."""
+    """Return the program's path, building it first unless it is cached."""
     return ensure(program, progress) / program.name
 
 
 @contextmanager
 def _toolchain(progress: Progress) -> Iterator[tuple[str, dict[str, str]]]:
-    """A `go` program, and the variables that place its caches."""
+    """Yield a `go` program, and the environment variables that say where its caches are."""
     if installed := conda.installed_go():
         yield str(installed), {}
         return
     go, caches = conda.GO.path(progress=progress), cache_directory() / GO_CACHES
-    with holds.holding(caches):
+    with locks.shared(caches):
         yield str(go), {"GOMODCACHE": str(caches / "modules"), "GOCACHE": str(caches / "objects")}

@@ -1,4 +1,4 @@
-"""What the cache holds, and pruning it. Files that Muster did not put there are never listed or removed."""
+"""List and prune the cache. Files that Muster did not put there are never listed or removed."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from fleet.shared.folders import cache_directory
-from twin.tools import holds
+from twin.tools import locks
 from twin.tools.cache import PARTIAL, Tool, folder_of, is_cached, lock_of, was_made
 from twin.tools.conda import INDEXES
 from twin.tools.golang import GO_CACHES
@@ -52,40 +52,44 @@ def entries(needed: Iterable[Tool]) -> list[Entry]:
 
 
 def running_programs() -> list[Path]:
-    """A twin of `twin up` outlives the command that held its programs."""
+    """Return the program of each running process. A twin of `twin up` outlives the command that locked its tools."""
     listed = (process.info for process in psutil.process_iter(["exe", "cmdline"]))
     # Of another user's process, only the command line can be read.
     return [Path(each["exe"] or each["cmdline"][0]) for each in listed if each["exe"] or each["cmdline"]]
 
 
 def in_use(entry: Entry, programs: Iterable[Path]) -> bool:
-    with _claimed(entry, programs) as ours:
-        return not ours
+    with _locked_if_unused(entry, programs) as unused:
+        return not unused
 
 
 def remove(entry: Entry, programs: Iterable[Path]) -> bool:
-    """False if it is in use. It is renamed first, so that an interruption leaves nothing that looks whole."""
-    with _claimed(entry, programs) as ours:
-        if ours:
+    """Delete the entry and return True, unless it is in use.
+
+    It is renamed first, so that an interruption leaves nothing that looks whole.
+    """
+    with _locked_if_unused(entry, programs) as unused:
+        if unused:
             doomed = entry.path
             with suppress(FileNotFoundError):
                 if entry.state != State.UNFINISHED:
                     doomed = doomed.rename(doomed.with_name(f".{doomed.name}{PARTIAL}{os.getpid()}"))
                 _make_writable(doomed)
                 shutil.rmtree(doomed)
-    return ours
+    return unused
 
 
 @contextmanager
-def _claimed(entry: Entry, programs: Iterable[Path]) -> Iterator[bool]:
+def _locked_if_unused(entry: Entry, programs: Iterable[Path]) -> Iterator[bool]:
+    """Yield whether the entry is unused. If it is, nobody can begin to use or make it within the block."""
     places = {entry.path, entry.path.resolve()}
     busy = any(places.intersection(program.parents) for program in programs)
     lock = lock_of(entry.path)
     if entry.path.parent == cache_directory() / _FUNCTIONS:
         lock = entry.path.with_name(_FUNCTIONS_LOCK)
         busy |= entry.path.name.startswith("bundle-") and time.time() - _modified(entry.path) < _SYNTH_SECONDS
-    with holds.seized(lock) as nobody_makes, holds.seized(entry.path) as nobody_holds:
-        yield nobody_makes and nobody_holds and not busy
+    with locks.try_exclusive(lock) as nobody_makes, locks.try_exclusive(entry.path) as nobody_uses:
+        yield nobody_makes and nobody_uses and not busy
 
 
 def _tools(parent: Path, needed: Iterable[Tool]) -> Iterator[tuple[Path, State]]:
@@ -100,7 +104,7 @@ def _tools(parent: Path, needed: Iterable[Tool]) -> Iterator[tuple[Path, State]]
 
 
 def _functions(parent: Path) -> Iterator[tuple[Path, State]]:
-    """They are named for their content, so the latest of each kind stands for this version's."""
+    """Yield the Lambda bundles and libraries. Their names are hashes, so the newest of each kind counts as needed."""
     seen = set()
     for folder in sorted(_folders(parent), key=_modified, reverse=True):
         if _is_partial(folder) and folder.name.startswith((PARTIAL, ".bundle-", ".libraries-")):
@@ -111,7 +115,7 @@ def _functions(parent: Path) -> Iterator[tuple[Path, State]]:
 
 
 def _downloads(root: Path) -> Iterator[tuple[Path, State]]:
-    """What speeds up the next fetch or build."""
+    """Yield the package indexes and Go caches, which speed up the next fetch or build."""
     for folder in _folders(root):
         # Other programs call a folder repodata too, but put no lock files or shards into it.
         is_index = folder.name == INDEXES and any(path.suffix.startswith((".lock", ".shards")) for path in _in(folder))
@@ -151,7 +155,7 @@ def _size(folder: Path) -> int:
 
 
 def _make_writable(folder: Path) -> None:
-    """Go makes the folders of its module cache read-only, and nothing can be deleted from those."""
+    """Make every folder under this one writable. Those of Go's module cache are not, which stops a delete."""
     for parent, _, _ in os.walk(folder):
         if not Path(parent).stat().st_mode & stat.S_IWUSR:
             Path(parent).chmod(stat.S_IRWXU)

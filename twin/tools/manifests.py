@@ -30,7 +30,7 @@ def collect(source: Path, patterns: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def _drop_descriptions(schema: Any) -> None:
-    """Descriptions are most of a CRD's size, and the API server holds several copies of each."""
+    """Remove a schema's descriptions. They are most of a CRD's size, and the API server holds several copies."""
     if isinstance(schema, dict):
         schema.pop("description", None)
         for child in (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")):

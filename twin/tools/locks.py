@@ -1,4 +1,4 @@
-"""Keep a folder of the cache from being pruned while a process needs it.
+"""Lock the folders of the cache: a shared lock while one is used, and an exclusive lock to prune it.
 
 The lock is on the folder itself, so it follows a rename, works in a read-only cache and ends with its process.
 """
@@ -12,8 +12,8 @@ from pathlib import Path
 _kept: dict[Path, int] = {}
 
 
-def keep(folder: Path) -> None:
-    """Hold the folder, if it is there, until this process ends."""
+def share_until_exit(folder: Path) -> None:
+    """Take a shared lock on the folder, if it is there, until this process ends."""
     with suppress(OSError):
         descriptor, earlier = os.open(folder, os.O_RDONLY), _kept.pop(folder, None)
         _kept[folder] = descriptor
@@ -25,15 +25,15 @@ def keep(folder: Path) -> None:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Make the folder if need be, and hold it within the block."""
+def shared(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and hold a shared lock on it within the block."""
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder, fcntl.LOCK_SH):
         yield
 
 
-def seized(path: Path) -> AbstractContextManager[bool]:
-    """Whether nobody holds the folder, or has locked the file. If so, nobody can until the block ends."""
+def try_exclusive(path: Path) -> AbstractContextManager[bool]:
+    """Try to lock a folder or file exclusively for the block, without waiting. Yield whether that worked."""
     return _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
