@@ -16,7 +16,7 @@ from tests.support.twins import kubectl, write_config
 from validation.drift.findings import Rules, findings_of
 from validation.drift.refresh import judge_refresh
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 VALUES = {
     "none": None,

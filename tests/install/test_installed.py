@@ -11,13 +11,12 @@ import yaml
 
 from charts.load import load_config
 from tests.install.installing import PACKAGES, UV, CdkProgram, User, add_decoys, commit_a_copy, run
-from tests.support.configs import ROOT
 from tests.surface.shapes import assert_is_a_report
 from twin import lifecycle
 from twin.needs import tools_for
 from twin.tools.conda import NODE
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 CLUSTER = "my-fleet-us-east-1"
 
@@ -31,9 +30,9 @@ def files_in(folder):
     }
 
 
-def installed_files(environment):
-    (site_packages,) = environment.glob("lib/*/site-packages")
-    return files_in(site_packages)
+def site_packages(environment):
+    (folder,) = environment.glob("lib/*/site-packages")
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -70,12 +69,14 @@ def from_wheel(place, user, wheel):
 
 
 @pytest.fixture(scope="module")
-def from_git(place, user, commit):
-    """uv brings the dependencies, which is faster, and pip brings Muster."""
+def from_git(place, user, commit, from_wheel):
+    """pip installs Muster alone. Its dependencies, and their bytecode, are those of the other environment."""
     environment = place / "from git"
     run(*UV, "venv", "--python", user.python(), environment)
-    run(*UV, "pip", "install", "--python", environment, "--requirement", ROOT / "requirements.txt")
-    run(environment / "bin/python", "-m", "pip", "install", f"git+{(place / 'source').as_uri()}", cwd=place)
+    # This comes after the environment's own packages on sys.path.
+    (site_packages(environment) / "dependencies.pth").write_text(f"{site_packages(from_wheel)}\n")
+    install = (environment / "bin/python", "-m", "pip", "install", "--no-deps", "--ignore-installed", "--no-compile")
+    run(*install, f"git+{(place / 'source').as_uri()}", cwd=place)
     return environment
 
 
@@ -102,7 +103,7 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(place, whee
 
 
 def test_a_wheel_and_a_git_url_install_the_same_files(place, from_wheel, from_git):
-    assert installed_files(from_wheel) == installed_files(from_git) == files_in(place / "source")
+    assert files_in(site_packages(from_wheel)) == files_in(site_packages(from_git)) == files_in(place / "source")
 
 
 def test_a_project_pins_the_wheel_or_the_commit_and_plans(place, user, wheel, commit, from_wheel, from_git):

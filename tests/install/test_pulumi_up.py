@@ -11,7 +11,7 @@ from tests.support.pulumi_engine import Stack, pulumi_environment
 from tests.support.stand_in_charts import write_stand_in_charts
 from tests.support.twins import get
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 
 def test_hooks_run_beside_the_users_folders_and_another_checkout_changes_no_release(tmp_path):

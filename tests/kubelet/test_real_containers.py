@@ -21,7 +21,7 @@ from tests.support.twins import in_network_namespace
 from twin import tools
 from validation.result import ClusterReport, Verdict
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 # When the first process of a pid namespace ends, the kernel ends all the others.
 NAMESPACES = ["unshare", "--mount", "--ipc", "--uts", "--pid", "--mount-proc", "--kill-child"]
@@ -47,7 +47,7 @@ class ProbeJobSet:
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     assert os.getuid() == 0, "A kubelet needs root."
-    assert not nodes.missing_programs(), "`make test` installs these."
+    assert not nodes.missing_programs(), "`make test-ecosystem` installs these."
     tools.ensure_all([nodes.KUBELET, COREDNS, PYTHON], print)
     folder, cgroup_prefix = tmp_path_factory.mktemp("kubelet"), f"muster-{secrets.token_hex(4)}"
     command = in_network_namespace([*NAMESPACES, sys.executable, "-m", "tests.kubelet.trial", folder, cgroup_prefix])

@@ -1,4 +1,4 @@
-"""The generated release, with the real Pulumi, on two twins as two waves. Each test goes on from the last."""
+"""The generated release, with the real Pulumi, on two twins as two waves. The tests work in any order."""
 
 import json
 import os
@@ -28,7 +28,7 @@ from tests.support.stand_in_charts import write_stand_in_charts
 from tests.support.workloads import job
 from twin import lifecycle, tools
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 NAMES = ("canary", "main")
 APPROVED = "muster-acme-approved"
@@ -77,6 +77,9 @@ class Repository:
     variables: dict
     clusters: dict
     twins: dict
+    before_first_release: dict | None = None
+    first_release: Run | None = None
+    after_first_release: dict | None = None
 
     def commit(self, kueue_config=None, **settings):
         helm = {**twins.only()["helm"], "kueue": {"enabled": False, "config": kueue_config or {}}}
@@ -101,7 +104,8 @@ class Repository:
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
+def released(tmp_path_factory):
+    """A repository whose first release has run."""
     folder = tmp_path_factory.mktemp("pipeline")
     variables = pulumi_environment(folder / "pulumi")
     variables["PATH"] = os.pathsep.join([str(program(folder / "bin", f'exec {MUSTER} "$@"')), variables["PATH"]])
@@ -127,21 +131,57 @@ def repository(tmp_path_factory):
         (versioned_folder(charts, plan.release("kueue")) / "templates" / "wait.yaml").write_text(ROLLOUT)
         repository.commit()
         repository.muster("pipeline", "github", *OVERRIDE)
+        repository.before_first_release = repository.revisions()
+        repository.first_release = repository.release()
+        repository.after_first_release = repository.revisions()
         yield repository
 
 
-def test_a_healthy_first_release_reaches_both(repository):
-    assert repository.revisions() == {name: {} for name in NAMES}
-    run = repository.release()
+@pytest.fixture
+def repository(released):
+    """That repository with its first commit, and with both clusters deployed."""
+    released.commit()
+    released.muster("pipeline", "github", *OVERRIDE)
+    if not released.revisions()["canary"]:
+        released.muster("deploy", "--cluster", "canary", *OVERRIDE)
+    return released
+
+
+@contextmanager
+def edited_by_hand(twin):
+    def set_stop_policy(policy):
+        change = json.dumps({"spec": {"stopPolicy": policy}})
+        twins.kubectl(twin, "patch", "clusterqueue", QUEUE, "--type=merge", "--patch", change)
+
+    set_stop_policy("Hold")
+    try:
+        yield
+    finally:
+        set_stop_policy(None)
+
+
+def test_a_healthy_first_release_reaches_both(released):
+    assert released.before_first_release == {name: {} for name in NAMES}
+    run = released.first_release
     assert run.steps == [(f"wave-{wave}", step, 0) for wave in (1, 2) for step in ("drift", "deploy", "validation")]
     assert set(run.jobs.values()) == {"success"}
     assert "pending, not yet deployed" in run.summary and run.summary.count("Deployed; validation passed") == 2
     installed = dict.fromkeys((own.BASE_RELEASE, "kueue", own.QUEUES_RELEASE), "1")
-    assert repository.revisions() == dict.fromkeys(NAMES, installed)
-    assert OVERRIDES_KEY not in (repository.root / "Pulumi.muster-canary.yaml").read_text()
+    assert released.after_first_release == dict.fromkeys(NAMES, installed)
+    assert OVERRIDES_KEY not in (released.root / "Pulumi.muster-canary.yaml").read_text()
 
 
-def test_a_release_that_breaks_a_scheduler_stops_after_the_first(repository):
+def test_a_hand_edit_in_the_last_wave_stops_a_release_before_any_deploy(repository):
+    before = repository.revisions()
+    with edited_by_hand(repository.twins["main"]):
+        run = repository.release()
+    assert run.steps == [("wave-1", "drift", 1)]
+    assert run.jobs == {"prepare": "success", "wave-1": "failure", "wave-2": "skipped"}
+    assert "spec.stopPolicy" in run.summary
+    assert repository.revisions() == before
+
+
+def test_a_release_that_breaks_a_scheduler_stops_after_the_first_wave_and_a_hotfix_mends_it(repository):
     before = repository.revisions()
     repository.commit(BREAKING)
     run = repository.release()
@@ -149,26 +189,14 @@ def test_a_release_that_breaks_a_scheduler_stops_after_the_first(repository):
     assert run.jobs == {"prepare": "success", "wave-1": "failure", "wave-2": "skipped"}
     assert "Validation of canary: failed. kueue." in run.summary
     after = repository.revisions()
-    assert (after["canary"]["kueue"], after["main"]) == ("2", before["main"])
+    assert (int(after["canary"]["kueue"]), after["main"]) == (int(before["canary"]["kueue"]) + 1, before["main"])
 
-
-def test_a_hand_edit_in_the_last_wave_stops_a_release_before_any_deploy(repository):
-    before = repository.revisions()
-    repository.commit()
-    held = json.dumps({"spec": {"stopPolicy": "Hold"}})
-    twins.kubectl(repository.twins["main"], "patch", "clusterqueue", QUEUE, "--type=merge", "--patch", held)
-    run = repository.release()
-    assert run.steps == [("wave-1", "drift", 1)]
-    assert run.jobs == {"prepare": "success", "wave-1": "failure", "wave-2": "skipped"}
-    assert "spec.stopPolicy" in run.summary
-    assert repository.revisions() == before
-
-
-def test_a_hotfix_passes_that_edit_and_mends_the_first_wave(repository):
     # Under this gate, a deploy knows of a pass only from what the stack says.
     repository.commit(validation={"gate": "warn"})
     repository.muster("pipeline", "github", *OVERRIDE)
-    run = repository.release(event="workflow_dispatch", hotfix_reason="Jobs bypass quota", withheld=[APPROVED])
+    # A hotfix goes past the edit that would stop any other release.
+    with edited_by_hand(repository.twins["main"]):
+        run = repository.release(event="workflow_dispatch", hotfix_reason="Jobs bypass quota", withheld=[APPROVED])
     assert run.steps == [("wave-1", "drift", 1), ("wave-1", "deploy", 0), ("wave-1", "validation", 0)]
     assert run.jobs["wave-2"] == "waiting"
     assert all(
@@ -176,11 +204,12 @@ def test_a_hotfix_passes_that_edit_and_mends_the_first_wave(repository):
     )
 
 
-def test_users_work_stops_a_forgotten_override_and_a_destroy(repository):
+def test_users_work_stops_a_forgotten_override_and_a_destroy(repository, request):
     canary, stack_file = ("--cluster", "canary"), repository.root / "Pulumi.muster-canary.yaml"
     repository.commit(deletion_protection=False)
     twin, before = repository.twins["canary"], repository.revisions()
     twins.apply(twin, api.RESOURCE_FLAVOR("of-a-user"))
+    request.addfinalizer(lambda: twins.kubectl(twin, "delete", "resourceflavor", "of-a-user"))
     assert "ResourceFlavor of-a-user" in repository.muster("deploy", *canary, code=1).stdout
 
     stored = stack_file.read_text()
@@ -189,6 +218,7 @@ def test_users_work_stops_a_forgotten_override_and_a_destroy(repository):
     stack_file.write_text(stored)
 
     twins.apply(twin, NAMESPACE("users", labels=api.OPT_IN), job("training", "users", "kueue", gpus=0, pool=None))
+    request.addfinalizer(lambda: twins.kubectl(twin, "delete", "namespace", "users"))
     twins.eventually(lambda: twins.get(twin, "workloads", "--namespace", "users")["items"])
     assert "users/job-training" in repository.muster("destroy", *canary, "--yes", code=1).stderr
     assert repository.revisions() == before

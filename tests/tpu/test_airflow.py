@@ -21,7 +21,6 @@ from tests.support.stage import muster
 from tests.support.tpus import context_with
 from tests.support.twins import only
 
-slow = pytest.mark.slow
 ODD = '/data/it\'s "é" {{ 7 * 7 }} $(id)\n\\/cdk.json'
 DESCRIBE = """
 import json, os, runpy, sys
@@ -93,7 +92,8 @@ def test_bad_input(tmp_path):
         write_generated(tmp_path / "dags" / "ours.py", text)
 
 
-@slow
+@pytest.mark.slow
+@pytest.mark.ecosystem
 @pytest.mark.parametrize("environment", [AIRFLOW_2, AIRFLOW_3], ids=lambda each: each.name)
 def test_the_file_loads_and_is_scheduled_only_in_production(tmp_path, environment):
     write_generated(tmp_path / "checks.py", dag_file(checks_of(), Worker("muster", ODD, (), False)))
@@ -109,7 +109,8 @@ def test_the_file_loads_and_is_scheduled_only_in_production(tmp_path, environmen
     }
 
 
-@slow
+@pytest.mark.slow
+@pytest.mark.ecosystem
 def test_airflow_runs_the_check_and_tears_down_after_one_that_was_killed(tpus, google, tmp_path):
     program = Path(sys.executable).with_name("muster")
     arguments = ["--config", tpus.config, "--twin", "--temporary-pools", "--worker-program", program]

@@ -51,6 +51,7 @@ def container(pod, env):
     return pod["spec"]["containers"][0]["command"], env
 
 
+@pytest.mark.ecosystem
 def test_jax_adds_up_a_slice(tpus, tmp_path):
     python, answers = python_of(JAX), []
 
@@ -70,6 +71,7 @@ def test_jax_adds_up_a_slice(tpus, tmp_path):
     assert "has 4 cpu devices" in judge_answers(list(zip("ab", answers, strict=True)), AllReduce("tpu", 2, 4)).cause
 
 
+@pytest.mark.ecosystem
 def test_pytorch_adds_up_two_nodes_through_the_shipped_runtime(tpus, tmp_path):
     python = python_of(TORCH)
 
@@ -112,6 +114,7 @@ def answers_of(program, python, environments, folder):
     return [(f"node-{index}", json.loads(message)) for index, message in enumerate(messages)]
 
 
+@pytest.mark.ecosystem
 def test_a_host_with_a_chip_too_few_is_named(tmp_path):
     host = {**ON_CPUS, "HOSTS": "1", "HOST": "0", "JAX_NUM_CPU_DEVICES": "3"}
     outcome = judge_answers(answers_of("jax_all_reduce", python_of(JAX), [host], tmp_path), AllReduce("cpu", 1, 4, 7))

@@ -5,11 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from stacks.aws import bundle
-from stacks.aws.function.events import shortened
+from stacks.aws.function import lookups
+from stacks.aws.function.events import CLUSTER_VARIABLE, shortened
+from tests.clouds.aws.fake_aws import FakeAws
 from tests.stacks.aws.synthesis import ROOT
 
 
@@ -24,6 +27,17 @@ def test_the_hook_can_be_deleted_without_any_library_or_network():
     program = "from stacks.aws.function.validator import handle; print(handle({'RequestType': 'Delete'}, None))"
     result = subprocess.run([sys.executable, "-S", "-c", program], cwd=ROOT, env={}, capture_output=True, text=True)
     assert result.stdout == "{}\n"
+
+
+@pytest.mark.parametrize(("least", "most", "size"), [(0, 8, 2), (0, 1, 1), (3, 4, 3)])
+def test_a_pool_keeps_its_size_as_far_as_its_new_limits_allow(monkeypatch, least, most, size):
+    with closing(FakeAws("us-east-1")) as aws:
+        aws.add_cluster("acme", "https://127.0.0.1", "")
+        aws.node_groups["h100"] = {"scalingConfig": {"desiredSize": 2}}
+        for name, value in {"AWS_ENDPOINT_URL": aws.url, "AWS_DEFAULT_REGION": aws.region}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv(CLUSTER_VARIABLE, "acme")
+        assert lookups.pool_size("h100", least, most) == size
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The life of one cluster under `cdk deploy`. Each test starts and ends with the cluster deployed and healthy."""
+"""One cluster under `cdk deploy`. The tests work in any order, and need the fewest deploys in this one."""
 
 import asyncio
 import json
@@ -13,6 +13,7 @@ import yaml
 from charts import own, trainer
 from charts.load import load_config
 from charts.plan import build_plan
+from clouds.aws import names
 from clouds.kube.client import Kube
 from clouds.kube.kubeconfig import endpoint_of
 from fleet.shared.kinds import CONFIG_MAP, CRD, JOB, SECRET
@@ -56,6 +57,30 @@ class Site:
         self.assembly = synthesize(self.folder, merged(CONTEXT, changes or {}), overrides, self.bundle)
         return self.account.deploy(self.assembly)
 
+    def run_hook(self, changes, only):
+        """Deploy nothing but this config's hook, for one group of checks, and return its output."""
+        assembly = synthesize(self.folder, merged(CONTEXT, changes), OVERRIDE, self.bundle)
+        resources = assembly.template(names.hook_stack(assembly.fleet.clusters[0]))["Resources"]
+        (trigger,) = resources.values()
+        request = merged(json.loads(trigger["Properties"]["Request"]), {"options": {"only": [only]}})
+        trigger["Properties"]["Request"] = json.dumps(request)
+        self.hook_stack.deploy(resources, protected=False)
+        assert self.hook_stack.reason == ""
+        return self.hook_output()
+
+    def hook_output(self):
+        ((_, _, attributes),) = self.hook_stack.live.values()
+        return attributes["Result"]
+
+    @property
+    def is_deployed(self):
+        return self.cluster_stack.status not in (None, "ROLLBACK_COMPLETE")
+
+    def destroy(self):
+        assert self.deploy({**UNCHECKED, "deletion_protection": False}) == ""
+        self.hook_stack.delete()
+        self.cluster_stack.delete()
+
     def helm(self, *arguments):
         command = [tools.helm(), "--kubeconfig", self.twin.kubeconfig, *arguments]
         return subprocess.run(command, env=self.twin.site.environment("helm"), capture_output=True, check=True).stdout
@@ -73,7 +98,7 @@ UNCHECKED = {"validation": {"gate": "off"}}
 
 
 @pytest.fixture(scope="module")
-def empty(tmp_path_factory):
+def shared_site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("replay")
     write_stand_in_charts(write_config(folder, CONTEXT))
     with start_twin(folder / "twin", {**ON_THE_TWIN, "helm_enabled_overrides": OVERRIDE}) as twin:
@@ -87,10 +112,19 @@ def empty(tmp_path_factory):
 
 
 @pytest.fixture
-def site(empty):
-    if empty.cluster_stack.status in (None, "ROLLBACK_COMPLETE"):
-        assert empty.deploy(UNCHECKED) == ""
-    return empty
+def empty(shared_site):
+    """An account without the cluster."""
+    if shared_site.is_deployed:
+        shared_site.destroy()
+    return shared_site
+
+
+@pytest.fixture
+def site(shared_site):
+    """A healthy cluster, with the config that was deployed last."""
+    if not shared_site.is_deployed:
+        assert shared_site.deploy(UNCHECKED) == ""
+    return shared_site
 
 
 def test_a_first_deploy_that_fails_rolls_back_although_it_is_protected(empty):
@@ -104,20 +138,9 @@ def test_a_first_deploy_that_fails_rolls_back_although_it_is_protected(empty):
     assert empty.account.aws.clusters == {} and empty.revisions() == {}
 
 
-def test_a_deploy_passes_and_a_second_one_validates_again_but_touches_no_release(site, monkeypatch):
-    assert site.deploy() == ""
-    before = site.revisions()
+def test_muster_validate_reaches_a_private_cluster_through_its_function(site, monkeypatch):
+    assert site.deploy(UNCHECKED) == ""
     fleet = site.assembly.fleet
-    assert set(before) == {release.name for release in build_plan(fleet.clusters[0]).releases}
-
-    assert site.deploy() == ""
-    assert site.cluster_stack.events == [] and site.revisions() == before
-    assert [request for request, _ in site.hook_stack.events] == ["Create", "Delete"]
-    assert [attributes["Result"] for _, _, attributes in site.hook_stack.live.values()] == [
-        f"Validation of {NAME}: passed."
-    ]
-
-    # As `muster validate` reaches a private cluster.
     monkeypatch.setenv("AWS_ENDPOINT_URL", site.account.aws.url)
     report = asyncio.run(run_task("validate", fleet, fleet.clusters[0]))
     passed = {check.group for check in report.checks if check.verdict == Verdict.PASSED}
@@ -125,28 +148,34 @@ def test_a_deploy_passes_and_a_second_one_validates_again_but_touches_no_release
     assert "k8s-aws-v1" not in site.account.logs()
 
 
-def test_a_broken_scheduler_fails_every_deploy_until_it_is_fixed_unless_the_config_allows_it(site):
-    planned = build_plan(site.assembly.fleet.clusters[0]).release("volcano").values
-    site.twin.start_program("volcano-scheduler", json.loads(json.dumps(planned).replace("name: gang", "name: sla")))
+def test_every_deploy_validates_and_a_broken_scheduler_fails_it_unless_the_config_allows_that(site):
+    assert site.deploy() == ""
+    before, plan = site.revisions(), build_plan(site.assembly.fleet.clusters[0])
+    assert set(before) == {release.name for release in plan.releases}
+
+    without_gangs = json.dumps(plan.release("volcano").values).replace("name: gang", "name: sla")
+    site.twin.start_program("volcano-scheduler", json.loads(without_gangs))
     try:
         for _ in range(2):
             reason = site.deploy()
             assert "volcano.gang-held failed" in reason and "was bound" in reason
-            assert site.hook_stack.status in ("ROLLBACK_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
-            assert site.releases("Delete") == [] and site.account.aws.clusters
+            assert site.hook_stack.status == "UPDATE_ROLLBACK_COMPLETE"
+            assert site.cluster_stack.events == [] and site.account.aws.clusters
 
-        assert site.deploy({"validation": {"gate": "warn"}}) == ""
-        ((_, _, attributes),) = site.hook_stack.live.values()
-        assert attributes["Result"].startswith("warning: ") and "volcano.gang-held failed" in attributes["Result"]
+        warning = site.run_hook({"validation": {"gate": "warn"}}, only="volcano")
+        assert warning.startswith("warning: ") and "volcano.gang-held failed" in warning
 
         until = f"{datetime.now(UTC).year + 1}-01-01"
         waiver = {"check": "volcano.gang-held", "cluster": NAME, "reason": "known", "until": until}
-        assert site.deploy({"validation": {"waivers": [waiver]}}) == ""
-        ((_, _, attributes),) = site.hook_stack.live.values()
-        assert "volcano.gang-held failed, waived: known" in attributes["Result"]
+        waived = site.run_hook({"validation": {"waivers": [waiver]}}, only="volcano")
+        assert "volcano.gang-held failed, waived: known" in waived
     finally:
         site.twin.start_program("volcano-scheduler")
+
     assert site.deploy() == ""
+    assert site.cluster_stack.events == [] and site.revisions() == before
+    assert [request for request, _ in site.hook_stack.events] == ["Create", "Delete"]
+    assert site.hook_output() == f"Validation of {NAME}: passed."
 
 
 def test_a_change_of_quota_leaves_admitted_work_running_even_after_a_hand_edit(site):
@@ -201,9 +230,10 @@ def test_a_change_of_limits_keeps_the_nodes_that_the_autoscaler_added(site):
     name = next(name for name in groups if "h100" in name)
     assert groups[name]["scalingConfig"]["desiredSize"] == 0
     groups[name]["scalingConfig"]["desiredSize"] = 2
-    for limits, size in (({"max": 8}, 2), ({"max": 1}, 1), ({"min": 3, "max": 4}, 3)):
-        assert site.deploy({**UNCHECKED, "node_pools": {"h100": limits}}) == ""
-        assert groups[name]["scalingConfig"]["desiredSize"] == size
+    assert site.deploy({**UNCHECKED, "node_pools": {"h100": {"min": 1, "max": 8}}}) == ""
+    assert groups[name]["scalingConfig"]["desiredSize"] == 2
+    _, asked, _ = site.cluster_stack.live["SizeH100"]
+    assert (asked["Min"], asked["Max"]) == (1, 8)
 
     assert site.deploy({**UNCHECKED, "node_pools": {"h100": {"capacity": "spot"}}}) == ""
     assert name not in groups and len(groups) == 2
@@ -311,9 +341,7 @@ def test_a_cluster_out_of_reach_fails_the_deploy_but_not_the_rollback(site):
 def test_destroy_needs_the_protection_off_and_then_goes_in_reverse(site):
     with pytest.raises(Failed, match="TerminationProtection"):
         site.cluster_stack.delete()
-    assert site.deploy({**UNCHECKED, "deletion_protection": False}) == ""
-    site.hook_stack.delete()
-    site.cluster_stack.delete()
+    site.destroy()
 
     planned = [release.name.replace("-", "") for release in build_plan(site.assembly.fleet.clusters[0]).releases]
     assert [name.removeprefix("Release").lower() for name in site.releases("Delete")] == planned[::-1]

@@ -52,6 +52,8 @@ class Lab:
     preview: str = ""
     after_preview: dict | None = None
     first_up: str = ""
+    # Whether a test has left the stack other than CONTEXT describes it.
+    is_changed: bool = False
 
     @property
     def project(self) -> Path:
@@ -106,7 +108,21 @@ def deployed_lab(tmp_path_factory):
 
 @pytest.fixture
 def lab(deployed_lab):
+    """The stack exactly as CONTEXT describes it, for a test that leaves it so."""
     deployed_lab.configure()
+    if deployed_lab.is_changed:
+        deployed_lab.stack.up()
+        deployed_lab.is_changed = False
+    return deployed_lab
+
+
+@pytest.fixture
+def scratch_lab(deployed_lab):
+    """The stack as other tests have left it, but deployed. The test need not put it back."""
+    deployed_lab.configure()
+    if not deployed_lab.revisions():
+        deployed_lab.stack.up()
+    deployed_lab.is_changed = True
     return deployed_lab
 
 

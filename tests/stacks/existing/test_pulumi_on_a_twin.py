@@ -1,4 +1,7 @@
-"""The real engine and Kubernetes provider deploy to a twin. The tests share it, and the last one destroys it."""
+"""The real engine and Kubernetes provider deploy to a twin.
+
+The tests share it and work in any order. Those that change it come last, which saves deploying it again.
+"""
 
 import asyncio
 import base64
@@ -26,7 +29,7 @@ from twin import tools
 from validation.guards.upgrades import Unfinished, finish_upgrade
 from validation.tasks.hooks import IGNORE_WORKLOADS, DeployStopped
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.ecosystem]
 
 GATE_OFF = {"validation": {"gate": "off"}}
 
@@ -54,6 +57,12 @@ def kueue_bypassed(lab):
         yield
     finally:
         lab.twin.start_program("kueue")
+
+
+def add_volcano_queue(lab, request, name):
+    """Create a user's Queue, which lasts until the test ends."""
+    apply(lab.twin, volcano.QUEUE(name, spec={"weight": 1}))
+    request.addfinalizer(lambda: kubectl(lab.twin, "delete", "queues.scheduling.volcano.sh", name))
 
 
 def test_preview_changes_nothing_and_up_takes_the_steps_in_order(lab):
@@ -142,6 +151,25 @@ def test_a_cluster_that_was_deployed_under_another_name_is_left_alone(lab, monke
         kubectl(lab.twin, "patch", *record, '{"data": {"cluster": "lab"}}')
 
 
+def test_a_forgotten_override_is_stopped_whatever_the_gate(lab, request):
+    add_volcano_queue(lab, request, "of-a-user")
+    before = lab.revisions()
+    lab.configure(GATE_OFF, overrides=None)
+    output = lab.stack.up(succeeds=False)
+    assert re.search(r"would uninstall volcano .*Queue of-a-user.*helm\.volcano\.allow_removal", output)
+    assert lab.revisions() == before
+    assert "volcano" in recorded_systems(lab)
+
+
+def test_a_protected_teardown_guard_stops_a_destroy_before_any_release_goes(lab):
+    """This is how the GKE stack's deletion protection holds without a preview."""
+    before, guard = lab.revisions(), lab.stack.resources()["teardown-guard"]["urn"]
+    lab.stack.run("state", "protect", guard, "--yes")
+    assert "protected" in lab.stack.destroy(succeeds=False)
+    assert lab.revisions() == before
+    lab.stack.run("state", "unprotect", guard, "--yes")
+
+
 def widgets(*fields):
     schema = {"type": "object", "properties": {name: {"type": "string"} for name in fields}}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
@@ -149,7 +177,8 @@ def widgets(*fields):
     return CRD("widgets.example.com", spec={**spec, "versions": [version]})
 
 
-def test_an_upgrade_brings_its_crds_and_waits_for_the_certificate_that_it_blanks(lab):
+def test_an_upgrade_brings_its_crds_and_waits_for_the_certificate_that_it_blanks(scratch_lab, request):
+    lab = scratch_lab
     release = plan_of(lab).release("jobset")
     chart, where = release.chart.path, ("-n", release.namespace)
     # As in JobSet's chart: a CRD in crds/, and a Secret with empty keys that the controller fills.
@@ -159,7 +188,9 @@ def test_an_upgrade_brings_its_crds_and_waits_for_the_certificate_that_it_blanks
     (chart / "templates/webhook.yaml").write_text(
         yaml.safe_dump_all([secret, VALIDATING_WEBHOOKS("w", webhooks=[hook])])
     )
+    request.addfinalizer((chart / "templates/webhook.yaml").unlink)
     (chart / "crds").mkdir()
+    request.addfinalizer(lambda: shutil.rmtree(chart / "crds"))
     (chart / "crds/widgets.yaml").write_text(yaml.safe_dump(widgets("old", "new")))
     apply(lab.twin, widgets("old"))
 
@@ -193,28 +224,17 @@ def test_an_upgrade_brings_its_crds_and_waits_for_the_certificate_that_it_blanks
         asyncio.run(finish_at_once())
     fill_webhook("dHdv")
     asyncio.run(finish_at_once())
-    (chart / "templates/webhook.yaml").unlink()
 
 
-def test_a_forgotten_override_is_stopped_whatever_the_gate(lab):
-    apply(lab.twin, volcano.QUEUE("of-a-user", spec={"weight": 1}))
-    before = lab.revisions()
-    lab.configure(GATE_OFF, overrides=None)
-    output = lab.stack.up(succeeds=False)
-    assert re.search(r"would uninstall volcano .*Queue of-a-user.*helm\.volcano\.allow_removal", output)
-    assert lab.revisions() == before
-    assert "volcano" in recorded_systems(lab)
-    kubectl(lab.twin, "delete", "queues.scheduling.volcano.sh", "of-a-user")
-
-
-def test_a_removal_that_a_failed_up_left_open_is_guarded_too(lab):
+def test_a_removal_that_a_failed_up_left_open_is_guarded_too(scratch_lab, request):
+    lab = scratch_lab
     lab.configure(overrides=None)
     with kueue_bypassed(lab):
         assert "Validation of lab: failed" in lab.stack.up(succeeds=False)
     assert "volcano" in lab.revisions()
     assert "volcano" not in recorded_systems(lab)
     assert lab.hook("removal", overrides=None) == ""
-    apply(lab.twin, volcano.QUEUE("made-since", spec={"weight": 1}))
+    add_volcano_queue(lab, request, "made-since")
     # The newest revision then no longer says that Muster made it.
     rollback = ["rollback", "volcano", "1", "-n", volcano.PIN.namespace, "--kubeconfig", lab.twin.kubeconfig]
     subprocess.run([tools.helm(), *rollback], env=lab.stack.environment, check=True)
@@ -228,16 +248,8 @@ def test_a_removal_that_a_failed_up_left_open_is_guarded_too(lab):
     assert "volcano" not in lab.revisions()
 
 
-def test_a_protected_teardown_guard_stops_a_destroy_before_any_release_goes(lab):
-    """This is how the GKE stack's deletion protection holds without a preview."""
-    before, guard = lab.revisions(), lab.stack.resources()["teardown-guard"]["urn"]
-    lab.stack.run("state", "protect", guard, "--yes")
-    assert "protected" in lab.stack.destroy(succeeds=False)
-    assert lab.revisions() == before
-    lab.stack.run("state", "unprotect", guard, "--yes")
-
-
-def test_destroy_is_refused_while_work_runs_and_then_goes_in_reverse(lab, monkeypatch):
+def test_destroy_is_refused_while_work_runs_and_then_goes_in_reverse(scratch_lab, monkeypatch):
+    lab = scratch_lab
     before = lab.revisions()
     apply(lab.twin, workloads.job("training", "research", "kueue", gpus=0, pool=None))
     assert re.search("Nothing was removed from lab: .*Job research/training", lab.stack.destroy(succeeds=False))

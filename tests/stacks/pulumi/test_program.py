@@ -44,6 +44,7 @@ def environment(tmp_path_factory):
     return pulumi_environment(tmp_path_factory.mktemp("pulumi"))
 
 
+@pytest.mark.ecosystem
 @pytest.mark.parametrize(
     ("stack_name", "config", "message"),
     [
