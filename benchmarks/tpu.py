@@ -12,21 +12,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from validation.tpu.claims import Claim, Usage
-
 from benchmarks.measuring import heading, passing, row
 from charts.jobset import JOBSET
 from clouds.kube.client import Kube, path_of
 from clouds.kube.kubeconfig import endpoint_of
 from clouds.kube.objects import name_of
+from clouds.kube.views import Node
 from fleet.shared.kinds import NODE, POD
 from tests.support.stage import Stage, staged
 from tests.support.twins import only, write_config
 from validation.engine.state import Run
 from validation.options import Listener, Options
+from validation.systems.jobset.views import JobSet, replica_count
+from validation.tpu.allocation import Allocation, Usage
 from validation.tpu.hosts import Slices, faults_of, host_selector, slices_of
 from validation.tpu.jobsets import SLICE_JOB, slice_jobset, waiting_pod
-from validation.tpu.placement import replica_count
 
 SIZES = ("1:16x16", "4:16x16", "16:16x16")
 MOST_SHARE = 0.1
@@ -58,7 +58,7 @@ async def settled_slices(kube: Kube, stage: Stage) -> Slices:
     """New nodes are tainted at first. Counting that wait as the cluster's own time would flatter the check."""
     pool = stage.cluster.tpu_pools[0]
     while True:
-        slices = slices_of(await kube.list(NODE, labels=host_selector(stage.cluster, pool)), pool)
+        slices = slices_of(map(Node, await kube.list(NODE, labels=host_selector(stage.cluster, pool))), pool)
         if not any(faults_of(name, hosts, pool) for name, hosts in slices.items()):
             return slices
         await asyncio.sleep(1)
@@ -70,17 +70,18 @@ async def seconds_alone(stage: Stage) -> float:
     async with Kube(endpoint_of(stage.twin.kubeconfig)) as kube, asyncio.timeout(PATIENCE_SECONDS):
         run = Run(kube, stage.plan, Options(), Listener())
         slices = await settled_slices(kube, stage)
-        claim = Claim(pool, Usage.of(pool, slices, ()), len(slices), waking=0)
-        manifest = slice_jobset(run, claim, waiting_pod(run, claim))
+        allocation = Allocation(pool, Usage.of(pool, slices, ()), len(slices), waking=0)
+        manifest = slice_jobset(run, allocation, waiting_pod(run, allocation))
         manifest["spec"]["suspend"] = False
         began = time.perf_counter()
         live = created = await kube.create(JOBSET, manifest)
-        while replica_count(live, SLICE_JOB, "ready") != claim.replicas:
+        while replica_count(JobSet(live), SLICE_JOB, "ready") != allocation.replicas:
             await asyncio.sleep(0.1)
-            live = await kube.request("GET", path_of(JOBSET, run.targets.tpu, name_of(created)))
+            live = await kube.request("GET", path_of(JOBSET, run.targets.tpu_namespace, name_of(created)))
         seconds = time.perf_counter() - began
         await kube.delete(JOBSET, created)
-        while (await kube.request("GET", path_of(POD, run.targets.tpu), params={"limit": "1"}))["items"]:  # noqa: ASYNC110
+        pods = path_of(POD, run.targets.tpu_namespace)
+        while (await kube.request("GET", pods, params={"limit": "1"}))["items"]:  # noqa: ASYNC110
             await asyncio.sleep(0.5)
     return seconds
 

@@ -22,7 +22,7 @@ _discovered = WeakKeyDictionary()
 
 def read(twin, asked):
     """Give what `kubectl get -o json` prints for these parsed FLAGS."""
-    api, items = twin.site.api, []
+    api, items = twin.workspace.api, []
     for resource in asked.resources.split(","):
         kind = _kind_called(twin, resource.lower())
         namespace = asked.namespace if kind.namespaced and not asked.all_namespaces else None
@@ -40,7 +40,7 @@ def _as_printed(kind, item):
 
 def _kind_called(twin, name):
     if name not in _discovered.get(twin, ()):
-        _discovered[twin] = _discover(twin.site.api)
+        _discovered[twin] = _discover(twin.workspace.api)
     assert name in _discovered[twin], f"the server has no resource {name}"
     return _discovered[twin][name]
 

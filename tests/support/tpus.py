@@ -13,10 +13,11 @@ from fleet.shared import kinds
 from fleet.shared.merge import merged
 from tests.support.twins import eventually, only
 from twin.cluster import nodes
+from validation.catalog import select_probes
+from validation.engine.runner import perform_run
 from validation.engine.state import Run
 from validation.options import Listener, Options
-from validation.run import probe
-from validation.tpu.jobsets import only_on
+from validation.probes.jobs import only_on
 
 # Each machine type, with one host and, where it can, with several.
 SHAPES = {
@@ -141,5 +142,5 @@ async def run_alone(stage, cluster, *check_ids, deep=False):
     """Only these checks, and as if the twin were a real cluster."""
     async with Kube(endpoint_of(stage.validator_kubeconfig)) as kube:
         run = Run(kube, build_plan(cluster), Options(deep=deep), Listener())
-        run.targets = replace(run.targets, arrange=lambda probes: [each for each in probes if each.id in check_ids])
-        return {check.id: check for check in await probe(run)}
+        chosen = [probe for probe in select_probes(run) if probe.id in check_ids]
+        return {check.id: check for check in await perform_run(run, chosen)}
