@@ -14,7 +14,7 @@ from validation.drift.declared import Declared
 from validation.drift.findings import Finding, Rules, repair_command
 from validation.drift.nodes import check_nodes
 from validation.drift.objects import Observed, check_objects
-from validation.drift.outside import Stray, check_yunikorn
+from validation.drift.outside import Stray, check_strays
 from validation.drift.pending import not_deployed
 from validation.drift.repair import repairable
 from validation.result import ClusterReport
@@ -54,7 +54,7 @@ def drift_report():
     strays = [Stray(CONFIG_MAP, config_map(name)) for name in ("stray", "ignored-stray")]
     checks = (
         check_objects("drift.objects.tools", [observed(*each) for each in live.items()], CLUSTER, rules),
-        check_yunikorn(strays, repair_command(CLUSTER), rules),
+        check_strays("yunikorn", strays, repair_command(CLUSTER), rules),
         check_nodes([NODE("unknown")], build_plan(CLUSTER).record.pools, CLUSTER, rules),
         not_deployed(CLUSTER),
     )

@@ -1,6 +1,7 @@
 """What acts on the systems from outside any release: run-time settings, and queues that nobody declared."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from charts.catalog import BY_KEY
@@ -45,9 +46,9 @@ async def find_strays(kube: Kube, record: Record, key: str) -> list[Stray]:
     return [Stray(*each) for each in await find(kube, record)] if find else []
 
 
-async def check_strays(kube: Kube, record: Record, key: str, fix: str, rules: Rules) -> Check:
+def check_strays(key: str, strays: Sequence[Stray], fix: str, rules: Rules) -> Check:
     outcome = passed(f"{TITLES[key]} has no settings and no webhooks outside its release")
-    findings = [replace(stray.finding(fix), repair=Repair.DELETE) for stray in await find_strays(kube, record, key)]
+    findings = [replace(stray.finding(fix), repair=Repair.DELETE) for stray in strays]
     return rules.check(STRAY_CHECKS[key], findings, outcome)
 
 

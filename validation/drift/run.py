@@ -44,7 +44,7 @@ async def drift(kube: Kube, cluster: Cluster, *_: object) -> ClusterReport:
     layers = {EXTRA: check_extra(kube, record, cluster, rules), nodes.NODES: _nodes(kube, record, cluster, rules)}
     for key, check_id in outside.STRAY_CHECKS.items():
         if key in record.systems:
-            layers[check_id] = outside.check_strays(kube, record, key, repair_command(cluster), rules)
+            layers[check_id] = _strays(kube, record, key, cluster, rules)
     if outside.queue_kinds(record):
         layers[outside.QUEUES_CHECK] = outside.check_queues(kube, record, rules)
     of_releases, others = await asyncio.gather(
@@ -108,6 +108,10 @@ async def _objects(kube: Kube, states: Sequence[ReleaseState], cluster: Cluster,
 
 async def _nodes(kube: Kube, record: Record, cluster: Cluster, rules: Rules) -> Check:
     return nodes.check_nodes(await kube.list(NODE), record.pools, cluster, rules)
+
+
+async def _strays(kube: Kube, record: Record, key: str, cluster: Cluster, rules: Rules) -> Check:
+    return outside.check_strays(key, await outside.find_strays(kube, record, key), repair_command(cluster), rules)
 
 
 async def _or_unproven(check_id: str, checking: Awaitable[Check]) -> Check:
