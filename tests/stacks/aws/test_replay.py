@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from charts import own, trainer
+from charts import own, trainer, volcano
 from charts.load import load_config
 from charts.plan import build_plan
 from clouds.aws import names
@@ -80,6 +80,11 @@ class Site:
         assert self.deploy({**UNCHECKED, "deletion_protection": False}) == ""
         self.hook_stack.delete()
         self.cluster_stack.delete()
+        # The twin outlives its EKS cluster, so the next deploy has to adopt this namespace. Helm 4 has taken the marks
+        # for that off it, by installing Volcano there with --create-namespace.
+        owner = {"meta.helm.sh/release-name": own.BASE_RELEASE, "meta.helm.sh/release-namespace": own.NAMESPACE}
+        marks = {"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": owner}}
+        kubectl(self.twin, "patch", "namespace", volcano.PIN.namespace, "-p", json.dumps(marks))
 
     def helm(self, *arguments):
         command = [tools.helm(), "--kubeconfig", self.twin.kubeconfig, *arguments]

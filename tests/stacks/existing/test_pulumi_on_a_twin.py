@@ -161,15 +161,6 @@ def test_a_forgotten_override_is_stopped_whatever_the_gate(lab, request):
     assert "volcano" in recorded_systems(lab)
 
 
-def test_a_protected_teardown_guard_stops_a_destroy_before_any_release_goes(lab):
-    """This is how the GKE stack's deletion protection holds without a preview."""
-    before, guard = lab.revisions(), lab.stack.resources()["teardown-guard"]["urn"]
-    lab.stack.run("state", "protect", guard, "--yes")
-    assert "protected" in lab.stack.destroy(succeeds=False)
-    assert lab.revisions() == before
-    lab.stack.run("state", "unprotect", guard, "--yes")
-
-
 def widgets(*fields):
     schema = {"type": "object", "properties": {name: {"type": "string"} for name in fields}}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
@@ -244,8 +235,19 @@ def test_a_removal_that_a_failed_up_left_open_is_guarded_too(scratch_lab, reques
     lab.configure({**GATE_OFF, "helm": {"volcano": {"allow_removal": True}}}, overrides=None)
     output = lab.stack.up()
     assert "volcano" in steps(output, "deleted")
-    assert output.index("removal-recheck updated") < output.index("volcano deleting")
+    # A destroy that was refused has deleted this hook, and then it is created again.
+    assert re.search("removal-recheck (updated|created)", output).start() < output.index("volcano deleting")
     assert "volcano" not in lab.revisions()
+
+
+def test_a_protected_teardown_guard_stops_a_destroy_before_any_release_goes(scratch_lab):
+    """This is how the GKE stack's deletion protection holds without a preview."""
+    lab = scratch_lab
+    before, guard = lab.revisions(), lab.stack.resources()["teardown-guard"]["urn"]
+    lab.stack.run("state", "protect", guard, "--yes")
+    assert "protected" in lab.stack.destroy(succeeds=False)
+    assert lab.revisions() == before
+    lab.stack.run("state", "unprotect", guard, "--yes")
 
 
 def test_destroy_is_refused_while_work_runs_and_then_goes_in_reverse(scratch_lab, monkeypatch):
