@@ -31,7 +31,7 @@ PROVIDER = tools.GoProgram(
     directory=_MODULES / "pulumi-kubernetes",
     package=".",
     upstream="github.com/pulumi/pulumi-kubernetes/provider/v4",
-    seconds=300,
+    seconds=100,
     linker_flags=f"-X main.version={_PROVIDER_VERSION}",
 )
 _PYTHON_PLUGINS = {
