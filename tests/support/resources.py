@@ -6,8 +6,8 @@ Tests poll, and each start of kubectl costs a tenth of a processor-second.
 from argparse import ArgumentParser
 from weakref import WeakKeyDictionary
 
+from clouds.kube.client import path_of
 from fleet.shared.kinds import Kind
-from twin.cluster.api import path_of
 
 FLAGS = ArgumentParser(add_help=False, allow_abbrev=False)
 FLAGS.add_argument("resources")

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from fleet.shared.reading.files import parse_yaml, read_text
 from twin.errors import TwinError
 
 CRD = "CustomResourceDefinition"
@@ -21,8 +20,8 @@ def collect(source: Path, patterns: Iterable[str]) -> list[dict[str, Any]]:
         if not files:
             raise TwinError(f"{source} has no {pattern}.")
         for file in files:
-            documents = yaml.load_all(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            objects += [document for document in documents if document and document.get("kind") in _KEPT]
+            documents = parse_yaml(read_text(file), file, as_helm=True)
+            objects += [document for document in documents if document.get("kind") in _KEPT]
     for crd in (each for each in objects if each["kind"] == CRD):
         for version in crd["spec"]["versions"]:
             _drop_descriptions(version["schema"]["openAPIV3Schema"])
