@@ -13,22 +13,25 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def project(release, tmp_path_factory):
-    """Its kubeconfig has the rights that the release gave its validator, and no more."""
-    folder = tmp_path_factory.mktemp("project")
-    with deployed_by(release, "everything", folder) as twin:
-        kubeconfig = yaml.safe_load(twin.kubeconfig_for("muster-system", "muster-validator").read_text())
-        kubeconfig["contexts"][0]["name"] = "lab"
-        (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
-        yield folder
+def deployed(release, tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    with deployed_by(release, "everything", project) as twin:
+        yield project, twin
 
 
-@pytest.mark.parametrize("command", ["validate", "drift"])
-def test_it_passes_with_every_check_that_the_release_gave(release, project, command):
-    then = verdicts(release.recorded["twins"]["everything"]["reports"][command])
-    report = TODAY.muster(command, cwd=project)
-    now = verdicts(report)
+@pytest.mark.parametrize(("command", "account"), [("validate", "muster-validator"), ("drift", "muster-drift")])
+def test_every_check_of_the_release_passes_with_the_rights_that_it_gave(release, deployed, command, account):
+    project, twin = deployed
+    kubeconfig = yaml.safe_load(twin.kubeconfig_for("muster-system", account).read_text())
+    kubeconfig["contexts"][0]["name"] = "lab"
+    (project / "kubeconfig").write_text(json.dumps(kubeconfig))
+
+    report = TODAY.muster(command, cwd=project, code=None)
+    checks = report["clusters"][0]["checks"]
+    assert {check["id"]: check["cause"] for check in checks if check["verdict"] not in ("passed", "skipped")} == {}
     assert report["verdict"] == "passed"
+
+    then, now = verdicts(release.recorded["twins"]["everything"]["reports"][command]), verdicts(report)
     assert then.keys() - now.keys() == set()
     # What today's code would deploy differently is pending, which skips that check and is not drift.
     proved = {check for check, verdict in then.items() if verdict == "passed"} - {"drift.pending"}
