@@ -141,7 +141,7 @@ class Pod(Resource):
 
     @property
     def node(self) -> str:
-        """Empty until it is bound."""
+        """The name of its node, which is empty until it is bound."""
         return self.text("spec", "nodeName")
 
     @property
@@ -167,7 +167,7 @@ class Pod(Resource):
 
     @property
     def image(self) -> str:
-        """That of its first container."""
+        """The image of its first container."""
         return str(self.raw["spec"]["containers"][0]["image"])
 
     @property

@@ -3,13 +3,16 @@
 import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from fleet.cloud import Cloud
 from tests.support.configs import ROOT
 
-LAYERS = ("clouds", "stacks", "muster", "validation/tasks")
+# An audit has no config, and takes a cluster with TPU nodes for one on GKE.
+AUDIT = Path("validation/audit/layout.py")
+LAYERS = ("clouds", "stacks", "muster", "charts", "twin", "validation")
 
 
 def names_a_cloud(node):
@@ -32,7 +35,7 @@ def clouds_named(source):
 def test_a_cloud_is_named_only_in_its_home_or_in_an_exhaustive_match(layer):
     files = {path.relative_to(ROOT): path.read_text() for path in (ROOT / layer).rglob("*.py")}
     named = [(path, cloud) for path, source in files.items() if "Cloud." in source for cloud in clouds_named(source)]
-    assert files and [(path, cloud) for path, cloud in named if cloud not in path.parts] == []
+    assert files and [(path, cloud) for path, cloud in named if cloud not in path.parts and path != AUDIT] == []
 
 
 def test_a_comparison_and_a_match_with_a_default_would_be_seen():

@@ -16,7 +16,7 @@ from validation.audit import pools
 from validation.engine.targets import ProbeTargets
 from validation.result import Outcome, unproven
 from validation.systems.catalog import QUEUES
-from validation.systems.protocol.audit import Installation, Setup, Workspace
+from validation.systems.protocol.audit import Installation, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 
 _ALWAYS_THERE = "default"
@@ -59,25 +59,25 @@ def lay_out(survey: Survey, installations: Mapping[str, Installation], bare: Clu
     installed = {key: each for key in systems.SYSTEMS if (each := installations.get(key)) and each.signs}
     found, tpus = {key: some(each.signs) for key, each in installed.items()}, pools.tpu_pools(survey.nodes)
     cluster = _as_found(bare, found, [pool for pool in tpus.values() if isinstance(pool, Pool)])
-    workspace = Workspace(run_id, cluster, shared_targets(survey), installed)
-    workspace.targets = targets = replace(
-        workspace.targets,
-        plain_namespace=workspace.name(),
-        tpu_namespace=workspace.name("tpu"),
-        priority_class=workspace.name(),
+    sandbox = Sandbox(run_id, cluster, shared_targets(survey), installed)
+    sandbox.targets = targets = replace(
+        sandbox.targets,
+        plain_namespace=sandbox.name(),
+        tpu_namespace=sandbox.name("tpu"),
+        priority_class=sandbox.name(),
         hosts=pools.probe_hosts(survey.nodes),
     )
-    setups = {"cluster": _base(workspace, survey), **({"tpu": _tpu(workspace, survey)} if cluster.tpu_pools else {})}
+    setups = {"cluster": _base(sandbox, survey), **({"tpu": _tpu(sandbox, survey)} if cluster.tpu_pools else {})}
     # A queue comes last, since it may have to let the probes of the others through.
     for key in sorted((key for key in installed if key in systems.CHECK_GROUP), key=QUEUES.__contains__):
-        setup = installed[key].set_up(workspace)
+        setup = installed[key].set_up(sandbox)
         targets = targets.with_replacement(setup.target)
         needed = _other_version(survey, installed, systems.NEEDS.get(key, ""))
         obstacle = _other_version(survey, installed, key) or setup.obstacle or needed
         setups[systems.CHECK_GROUP[key]] = replace(setup, obstacle=obstacle, objects=[] if obstacle else setup.objects)
-    holders = list(dict.fromkeys(systems.CHECK_GROUP[key] for key in workspace.held.values()))
+    holders = list(dict.fromkeys(systems.CHECK_GROUP[key] for key in sandbox.held.values()))
     for group in holders:
-        held = {name for name, key in workspace.held.items() if systems.CHECK_GROUP[key] == group}
+        held = {name for name, key in sandbox.held.items() if systems.CHECK_GROUP[key] == group}
         setups = _with_held_namespaces_made_by(group, held, setups)
     odd_pools = {name: pool for name, pool in tpus.items() if isinstance(pool, Outcome)}
     return Layout(cluster, targets, found, setups, odd_pools, ("cluster", *holders))
@@ -93,23 +93,23 @@ def _as_found(bare: Cluster, found: Mapping[str, str], tpu_pools: list[Pool]) ->
     return replace(bare, systems=chosen, pools=(bare.system_pool, *tpu_pools), cloud=cloud)
 
 
-def _base(workspace: Workspace, survey: Survey) -> Setup:
-    targets = workspace.targets
+def _base(sandbox: Sandbox, survey: Survey) -> Setup:
+    targets = sandbox.targets
     if not targets.hosts and any(map(pools.takes_pods, survey.nodes)):
         return Setup(obstacle=unproven("every Ready Linux node has a taint", "Give the probes one without."))
-    objects = [probe_pods.priority_class(targets.priority_class), workspace.namespace(targets.plain_namespace)]
+    objects = [probe_pods.priority_class(targets.priority_class), sandbox.namespace(targets.plain_namespace)]
     return Setup(objects, [PRIORITY_CLASS])
 
 
-def _tpu(workspace: Workspace, survey: Survey) -> Setup:
-    targets = workspace.targets
-    if systems.JOBSET not in workspace.installed:
+def _tpu(sandbox: Sandbox, survey: Survey) -> Setup:
+    targets = sandbox.targets
+    if systems.JOBSET not in sandbox.installed:
         return Setup(obstacle=unproven("JobSet, which places the slices, is not installed", "Install JobSet."))
-    if obstacle := workspace.obstacle_in(targets.tpu_namespace, "the namespace of the TPU probe", is_new=True):
+    if obstacle := sandbox.obstacle_in(targets.tpu_namespace, "the namespace of the TPU probe", is_new=True):
         return Setup(obstacle=obstacle)
     return Setup(
-        [workspace.namespace(targets.tpu_namespace)],
-        obstacle=_other_version(survey, workspace.installed, systems.JOBSET),
+        [sandbox.namespace(targets.tpu_namespace)],
+        obstacle=_other_version(survey, sandbox.installed, systems.JOBSET),
         visits=[f"{targets.lock_namespace}: a Lease for each TPU pool, while a JobSet holds its idle slices"],
     )
 

@@ -24,9 +24,9 @@ def descendants(roots: Iterable[Resource], candidates: Iterable[Resource]) -> se
 
 class Inventory:
     def __init__(self, kube: Kube, run_id: str, version_of: Callable[[Kind], str]) -> None:
-        """`version_of` gives a resource version that the objects of a kind have reached, or "" if it knows none."""
         self._kube = kube
         self._run_id = run_id
+        # Gives a resource version that the objects of a kind have reached, or "" if it knows none.
         self._version_of = version_of
         self._requests: set[asyncio.Task[Resource]] = set()
         # Requests that got no answer, and may have created something all the same.

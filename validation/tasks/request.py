@@ -29,7 +29,7 @@ class Task(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
-    """It carries the config as the sender read it. The receiver may have no file, or one that was edited since."""
+    """A task for one cluster, with the config as the sender read it. The receiver may lack that file."""
 
     cluster: str
     context: Mapping[str, Any]

@@ -83,9 +83,9 @@ class TetrisInstallation:
     def intercepts(self, namespace, installed, *, is_new):
         return Exemption()
 
-    def set_up(self, workspace):
-        target = TetrisTarget(workspace.name("tetris"))
-        return Setup([workspace.namespace(target.namespace)], target=target)
+    def set_up(self, sandbox):
+        target = TetrisTarget(sandbox.name("tetris"))
+        return Setup([sandbox.namespace(target.namespace)], target=target)
 
 
 async def _discover(kube, _):

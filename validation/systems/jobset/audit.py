@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from charts.jobset import JOBSET
 from charts.trainer.runtimes import TRAIN_JOB
 from clouds.kube.client import Kube
-from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 
 _IMAGE = "jobset"
@@ -21,7 +21,7 @@ class JobSetInstallation:
     def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption:
         return Exemption()
 
-    def set_up(self, workspace: Workspace) -> Setup:
+    def set_up(self, sandbox: Sandbox) -> Setup:
         return Setup()
 
 

@@ -23,7 +23,7 @@ from validation.result import Outcome, failed, passed, unproven
 from validation.systems.kueue.probes import KueueTarget
 from validation.systems.kueue.selectors import labels_inside, labels_outside
 from validation.systems.kueue.views import LocalQueue
-from validation.systems.protocol.audit import Exemption, Hold, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Hold, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 
 _IMAGE = "kueue"
@@ -55,17 +55,17 @@ class KueueInstallation:
         labels = labels_outside(self.namespace_selectors, namespace)
         return _HOLD if labels is None else Exemption(labels)
 
-    def set_up(self, workspace: Workspace) -> Setup:
-        target = KueueTarget(workspace.name("kueue"), workspace.name("queued"), workspace.name())
-        flavor, with_trainer = workspace.name("any-node"), TRAINER in workspace.installed and self.takes_train_jobs
+    def set_up(self, sandbox: Sandbox) -> Setup:
+        target = KueueTarget(sandbox.name("kueue"), sandbox.name("queued"), sandbox.name())
+        flavor, with_trainer = sandbox.name("any-node"), TRAINER in sandbox.installed and self.takes_train_jobs
         spaces = [target.namespace, *([target.trainer_namespace] if with_trainer else [])]
         objects = [
-            *(workspace.namespace(name, own={KUEUE: self._opt_in(name)}) for name in spaces),
+            *(sandbox.namespace(name, own={KUEUE: self._opt_in(name)}) for name in spaces),
             RESOURCE_FLAVOR(flavor),
             *small_queue(target.queue, spaces, flavor, probe_pods.QUOTA),
         ]
-        if held := [name for name, holder in workspace.held.items() if holder == KUEUE]:
-            objects += small_queue(workspace.name("passage"), held, flavor, _PASSAGE_QUOTA, _DEFAULT_QUEUE)
+        if held := [name for name, holder in sandbox.held.items() if holder == KUEUE]:
+            objects += small_queue(sandbox.name("passage"), held, flavor, _PASSAGE_QUOTA, _DEFAULT_QUEUE)
         kinds = (RESOURCE_FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE)
         return Setup(objects, kinds, self._obstacle(target), target, _wait_until_active)
 

@@ -15,7 +15,7 @@ from validation.systems.protocol.survey import Survey
 
 @dataclass(frozen=True, kw_only=True)
 class System:
-    """No member has a default, so that mypy lists what a new system lacks."""
+    """All that validation knows of a system. No member has a default, so that mypy lists what a new system lacks."""
 
     # Its checks: evidence that it works, a negative control, and a check for each of its teams.
     probes: Callable[[Plan], Iterable[Probe]]

@@ -68,13 +68,13 @@ class Installation(Protocol):
     def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption | Hold:
         """What it does to the probes of other systems in this namespace. Only a new one can be given labels."""
 
-    def set_up(self, workspace: "Workspace") -> Setup:
+    def set_up(self, sandbox: "Sandbox") -> Setup:
         """Decide what its own probes need. It is asked only if the system is installed."""
 
 
 @dataclass
-class Workspace:
-    """Names and namespaces for one audit."""
+class Sandbox:
+    """The names and namespaces of one audit, which keep its probes apart from the cluster's own work."""
 
     run_id: str
     cluster: Cluster

@@ -31,7 +31,7 @@ class PodScheduler(Protocol):
     """A system that binds pods."""
 
     def rejection(self, pod: Pod) -> str | None:
-        """Its words, if it has turned this unbound pod down for good."""
+        """The scheduler's words, if it has turned this unbound pod down for good."""
 
     def held_at_limit(self, view: PodsView) -> str | None:
         """Describe the signs that it holds a job at its queue's limit, where it does not say so in words."""
@@ -92,10 +92,10 @@ class JobQueue(Protocol):
 
 
 class Runtime(Protocol):
-    """For a kind of job whose pod templates stand in another object."""
+    """The object that holds the pod templates of a kind of job that has none of its own."""
 
     async def read(self, kube: Kube, namespace: str, job: Manifest) -> Manifest:
-        """Read that object. Raises if there is none, since then nobody can tell where the pods would go."""
+        """Read it for one job. Raises if there is none, since then nobody can tell where the pods would go."""
 
     def pod_specs(self, job: Manifest, runtime: Manifest) -> list[list[Manifest]]:
         """For each kind of pod, the parts from which its spec is merged."""

@@ -10,7 +10,7 @@ from clouds.kube.objects import dig, name_of
 from fleet.shared.kinds import JOB, SERVICE, Manifest
 from validation.probes.leftovers import Place
 from validation.result import unproven
-from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 from validation.systems.slurm.probes import SlurmTarget
 
@@ -36,16 +36,16 @@ class SlurmInstallation:
     def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption:
         return Exemption()
 
-    def set_up(self, workspace: Workspace) -> Setup:
+    def set_up(self, sandbox: Sandbox) -> Setup:
         if not self.services:
             cause = "Slurm has no slurmrestd Service, and the probe needs one"
             return Setup(obstacle=unproven(cause, "Add a RestApi for the Controller."))
         first, *others = self.services
-        target, token = self._entrance(first, workspace.name("token"))
+        target, token = self._entrance(first, sandbox.name("token"))
         return Setup(
             [token],
             [slurm.TOKEN],
-            workspace.obstacle_in(target.namespace, f"Slurm's namespace, {target.namespace}", is_new=False),
+            sandbox.obstacle_in(target.namespace, f"Slurm's namespace, {target.namespace}", is_new=False),
             target,
             visits=[f"{target.namespace}: a Job that sends two Slurm jobs to partition {target.partition}"],
             not_covered=[f"The Slurm behind Service {name_of(each)}: one is audited." for each in others],

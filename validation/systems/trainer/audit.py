@@ -12,7 +12,7 @@ from validation.engine.waiting import Judgement, Timeout, Waiting
 from validation.probes.leftovers import Place
 from validation.result import failed, passed, skipped
 from validation.systems.kueue.audit import KueueInstallation
-from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 from validation.systems.trainer.probes import THROUGH_KUEUE, TrainerTarget
 
@@ -26,14 +26,14 @@ class TrainerInstallation:
     def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption:
         return Exemption()
 
-    def set_up(self, workspace: Workspace) -> Setup:
-        target, spec = TrainerTarget(workspace.name("trainer"), workspace.name()), probe_runtime_spec(workspace.cluster)
+    def set_up(self, sandbox: Sandbox) -> Setup:
+        target, spec = TrainerTarget(sandbox.name("trainer"), sandbox.name()), probe_runtime_spec(sandbox.cluster)
         pod = spec["template"]["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
-        pod |= workspace.targets.pod_fields
-        kueue = workspace.installed.get(KUEUE)
+        pod |= sandbox.targets.pod_fields
+        kueue = sandbox.installed.get(KUEUE)
         unqueued = isinstance(kueue, KueueInstallation) and not kueue.takes_train_jobs
         return Setup(
-            [workspace.namespace(target.namespace), CLUSTER_RUNTIME(target.runtime, spec=spec)],
+            [sandbox.namespace(target.namespace), CLUSTER_RUNTIME(target.runtime, spec=spec)],
             [CLUSTER_RUNTIME],
             target=target,
             wait_until_ready=_wait_until_known,

@@ -8,7 +8,7 @@ from clouds.kube.client import Kube
 from clouds.kube.views import Resource
 from validation.engine.probing import Probing
 from validation.probes.leftovers import Place
-from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 from validation.systems.volcano.probes import VolcanoTarget, judge_open
 from validation.systems.volcano.views import Queue
@@ -23,9 +23,9 @@ class VolcanoInstallation:
     def intercepts(self, namespace: str, installed: Collection[str], *, is_new: bool) -> Exemption:
         return Exemption()
 
-    def set_up(self, workspace: Workspace) -> Setup:
-        target = VolcanoTarget(workspace.name("volcano"), workspace.name())
-        objects = [workspace.namespace(target.namespace), volcano.probe_queue(target.queue)]
+    def set_up(self, sandbox: Sandbox) -> Setup:
+        target = VolcanoTarget(sandbox.name("volcano"), sandbox.name())
+        objects = [sandbox.namespace(target.namespace), volcano.probe_queue(target.queue)]
         return Setup(objects, [volcano.QUEUE], target=target, wait_until_ready=_wait_until_open)
 
 

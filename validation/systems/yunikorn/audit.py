@@ -17,7 +17,7 @@ from fleet.systems import VOLCANO, YUNIKORN
 from validation.engine.inventory import RUN_LABEL
 from validation.probes.leftovers import Place
 from validation.result import Outcome, unproven
-from validation.systems.protocol.audit import Exemption, Setup, Workspace
+from validation.systems.protocol.audit import Exemption, Sandbox, Setup
 from validation.systems.protocol.survey import Survey
 from validation.systems.yunikorn.probes import YuniKornTarget, queues_text
 
@@ -50,14 +50,14 @@ class YuniKornInstallation:
         # YuniKorn may take every pod of a cluster that is its own. Beside Volcano that is a fault, and has to show.
         return _OPT_OUT if self.takes_every_pod and VOLCANO not in installed else Exemption()
 
-    def set_up(self, workspace: Workspace) -> Setup:
+    def set_up(self, sandbox: Sandbox) -> Setup:
         place = self._placement()
         if isinstance(place, Outcome):
             return Setup(obstacle=place)
-        name = place.namespace or workspace.name("yunikorn")
+        name = place.namespace or sandbox.name("yunikorn")
         target, standing = YuniKornTarget(name, place.parent), self.probe_namespace if place.namespace else None
         if standing is None or RUN_LABEL in standing.labels:
-            return Setup([workspace.namespace(name, pod_security="baseline", own={YUNIKORN: _QUOTA})], target=target)
+            return Setup([sandbox.namespace(name, pod_security="baseline", own={YUNIKORN: _QUOTA})], target=target)
         if probe_pods.NAMESPACE_LABEL in standing.labels:
             return Setup(target=target, visits=[f"{name}: two Jobs"])
         return Setup(obstacle=unproven(f"namespace {name} is not Muster's", "Leave YuniKorn out with --only."))
