@@ -4,6 +4,7 @@ Tests poll, and each start of kubectl costs a tenth of a processor-second.
 """
 
 from argparse import ArgumentParser
+from itertools import product
 from weakref import WeakKeyDictionary
 
 from fleet.shared.kinds import Kind
@@ -46,18 +47,21 @@ def _kind_called(twin, name):
 
 
 def _discover(api):
-    """Give each kind by each of its names. As in kubectl, a name goes to the first group and version that has it."""
+    """Give each kind by each of its names.
+
+    As in kubectl, a name goes to the first group and version that has it, and a full name wins over a short one.
+    """
     versions = [
         version["groupVersion"] for group in api.call("GET", "/apis")["groups"] for version in group["versions"]
     ]
-    kinds = {}
+    full, short = {}, {}
     for api_version in ("v1", *versions):
         group, _, version = api_version.rpartition("/")
         # A group whose last CRD has just been deleted is listed for a moment longer.
         served = api.get(f"/apis/{api_version}" if group else "/api/v1") or {"resources": []}
         for resource in (each for each in served["resources"] if "/" not in each["name"]):
             kind = Kind(api_version, resource["kind"], resource["name"], namespaced=resource["namespaced"])
-            for name in (kind.plural, kind.kind.lower(), *resource.get("shortNames", ())):
-                for spelling in (name, f"{name}.{group}", f"{name}.{version}.{group}"):
-                    kinds.setdefault(spelling, kind)
-    return kinds
+            for kinds, names in ((full, (kind.plural, kind.kind.lower())), (short, resource.get("shortNames", ()))):
+                for name, suffix in product(names, ("", f".{group}", f".{version}.{group}")):
+                    kinds.setdefault(name + suffix, kind)
+    return short | full
