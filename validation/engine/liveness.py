@@ -16,6 +16,8 @@ from validation.engine.inventory import RUN_LABEL
 from validation.engine.state import Run
 from validation.engine.waiting import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS
 
+_LISTS_AT_ONCE = 6
+
 
 def _lease_name(run_id: str) -> str:
     return f"muster-run-{run_id}"
@@ -82,9 +84,12 @@ async def is_alive(run: Run, other_id: str) -> bool:
 
 async def abandoned(run: Run, places: Iterable[tuple[Kind, str | None]]) -> list[tuple[Kind, Resource]]:
     """List what carries the label of a dead run in these places."""
+    # Each list that runs at the same time opens a TLS connection of its own, which costs more than the list.
+    connections = asyncio.Semaphore(_LISTS_AT_ONCE)
 
     async def others(kind: Kind, namespace: str | None) -> list[tuple[Kind, Resource]]:
-        items = await run.kube.list_if_served(kind, namespace, labels=f"{RUN_LABEL},{RUN_LABEL}!={run.id}")
+        async with connections:
+            items = await run.kube.list_if_served(kind, namespace, labels=f"{RUN_LABEL},{RUN_LABEL}!={run.id}")
         # What has an owner goes with it.
         return [(kind, item) for item in map(Resource, items) if not item.owner_uids]
 
