@@ -20,6 +20,9 @@ os.environ.update(
 for inherited in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS", "PULUMI_ACCESS_TOKEN"):
     os.environ.pop(inherited, None)
 
+# The libraries are installed without bytecode, so each process would compile them again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # Several twins share few cores. Their programs then spend much of their time collecting garbage and interrupting
 # each other, so let them do less of both.
 os.environ.setdefault("GOGC", "250")

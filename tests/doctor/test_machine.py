@@ -74,6 +74,7 @@ def test_the_project_s_own_cdk_comes_first(machine, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.ecosystem
 def test_the_real_pulumi_with_and_without_a_project_and_a_backend(request, tmp_path, monkeypatch):
     engine = ENGINE.path()
     request.getfixturevalue("machine")
