@@ -34,30 +34,34 @@ def _problem_with(project: Path) -> str | None:
         case _:
             return "its runtime is not python"
     entry = main / "__main__.py" if main.is_dir() else main
-    return None if _imports_program(entry) else f"{entry} does not import {_PROGRAM}"
+    return None if _imports_program(entry, project.parent) else f"{entry} does not import {_PROGRAM}"
 
 
-def _imports_program(entry: Path) -> bool:
-    """Whether the file imports Muster's program, itself or through the modules beside it."""
+def _imports_program(entry: Path, folder: Path) -> bool:
+    """Whether the file imports Muster's program, itself or through the modules beside it or in the project's folder."""
     files = [entry]
     for file in files:
-        for module in _imported_by(file):
-            if module == _PROGRAM:
+        for module, level in _imported_by(file):
+            if (module, level) == (_PROGRAM, 0):
                 return True
-            path = entry.parent.joinpath(*module.split("."))
-            files += (each for each in (Path(f"{path}.py"), path / "__init__.py") if each not in files)
+            for root in file.parents[level - 1 : level] if level else (entry.parent, folder):
+                path = root.joinpath(*module.split("."))
+                files += (each for each in (Path(f"{path}.py"), path / "__init__.py") if each not in files)
     return False
 
 
-def _imported_by(file: Path) -> Iterator[str]:
-    """Each name that may be a module which the file imports. A file that cannot be parsed imports nothing."""
+def _imported_by(file: Path) -> Iterator[tuple[str, int]]:
+    """Each name that may be a module which the file imports, with the level of a relative import.
+
+    A file that cannot be parsed imports nothing.
+    """
     try:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from ((alias.name, 0) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
+            yield from ((module, node.level) for module in (node.module, *inner) if module)

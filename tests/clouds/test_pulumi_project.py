@@ -25,6 +25,14 @@ def project(folder, files):
         {name: (ROOT / name).read_text() for name in ("Pulumi.yaml", "pulumi_app.py")},
         {"Pulumi.yaml": PYTHON, "__main__.py": "from stacks.pulumi import program\nprogram.main()\n"},
         {"Pulumi.yaml": f"{PYTHON}main: infra/\n", "infra/__main__.py": "import own\n", "infra/own.py": IMPORT},
+        {"Pulumi.yaml": f"{PYTHON}main: infra/\n", "infra/__main__.py": "import own\n", "own.py": IMPORT},
+        {
+            "Pulumi.yaml": PYTHON,
+            "__main__.py": "import own\n",
+            "own/__init__.py": "from . import first\n",
+            "own/first.py": "from .run import main\n",
+            "own/run.py": IMPORT,
+        },
     ],
 )
 def test_a_project_is_musters_only_while_it_runs_musters_program(tmp_path, files):
