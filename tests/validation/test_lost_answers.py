@@ -52,6 +52,29 @@ def test_the_first_state_of_this_very_object_counts(suspended_on_create):
     assert created.is_suspended == suspended_on_create
 
 
+def test_a_create_that_was_stored_and_answered_with_an_error():
+    class Unwell(AlreadyThere):
+        version = "1"
+
+        async def create(self, *_):
+            first, self.version = self.version == "1", "3"
+            raise ApiError(500, "", "etcdserver: request timed out") if first else ApiError(409, "AlreadyExists", "")
+
+        async def watch(self, _kind, _namespace, version, **_):
+            if version == "1":
+                yield "ADDED", job(suspend=True, generation=1)
+
+    kube = Unwell(job(suspend=False, generation=2), [])
+
+    async def create_twice():
+        inventory = Inventory(kube, "run", lambda _: kube.version)
+        with pytest.raises(ApiError):
+            await inventory.create(JOB, JOB("probe", "space"))
+        return await inventory.create(JOB, JOB("probe", "space"))
+
+    assert asyncio.run(create_twice()).is_suspended
+
+
 def test_without_its_history_nothing_is_known_and_the_object_is_still_removed():
     kube = AlreadyThere(job(suspend=False, generation=2), history=None)
 

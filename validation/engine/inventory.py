@@ -28,6 +28,8 @@ class Inventory:
         self._run_id = run_id
         # Gives a resource version that the objects of a kind have reached, or "" if it knows none.
         self._version_of = version_of
+        # From before the first attempt to create each object, since that attempt may be the one that stored it.
+        self._versions_before: dict[tuple[Kind, str, str], str] = {}
         self._requests: set[asyncio.Task[Resource]] = set()
         # Requests that got no answer, and may have created something all the same.
         self._unanswered: list[tuple[Kind, Resource]] = []
@@ -44,8 +46,9 @@ class Inventory:
         if self.closed:
             raise Unreachable("the run has ended")
         metadata = {**manifest["metadata"], "labels": {**Resource(manifest).labels, RUN_LABEL: self._run_id}}
-        before = self._version_of(kind)
-        request = asyncio.create_task(self._create(kind, Resource({**manifest, "metadata": metadata})))
+        wanted = Resource({**manifest, "metadata": metadata})
+        before = self._versions_before.setdefault((kind, wanted.namespace, wanted.name), self._version_of(kind))
+        request = asyncio.create_task(self._create(kind, wanted))
         self._requests.add(request)
         item = await asyncio.shield(request)
         # Only an object that was found, after the answer to its create was lost, can have a later generation.
