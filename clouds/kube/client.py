@@ -284,6 +284,9 @@ class Kube:
 
 
 def _log(request: httpx2.Request, started: float, outcome: str) -> None:
+    # A proxy's refusal can quote the token.
+    if token := request.headers.get("Authorization", "").removeprefix("Bearer "):
+        outcome = outcome.replace(token, "(redacted)")
     _LOG.debug("%s: %s (%.0f ms)", _line(request), outcome, 1000 * (time.monotonic() - started))
 
 

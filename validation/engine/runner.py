@@ -70,6 +70,10 @@ async def run_probes(run: Run, probes: Sequence[Probe]) -> list[Check]:
     return [*(run.results[probe.id] or Check.of(probe.id, never_begun) for probe in probes), cleanup]
 
 
+def log_verdict(cluster: str, check: Check) -> None:
+    _log.debug("%s %s: %s: %s", cluster, check.id, check.verdict, check.cause or "; ".join(check.evidence))
+
+
 async def _check(probing: Probing) -> None:
     run, blocked_by = probing.run, None
     try:
@@ -98,7 +102,7 @@ async def _check(probing: Probing) -> None:
         timeline=probing.timeline,
         details=probing.details,
     )
-    _log.debug("%s %s: %s: %s", run.cluster.name, check.id, check.verdict, check.cause or "; ".join(check.evidence))
+    log_verdict(run.cluster.name, check)
     run.results[check.id] = check
     run.announce_change()
     run.listener.finished(run.cluster.name, check)

@@ -14,6 +14,7 @@ from validation.drift.conflicts import conflicts
 from validation.drift.repair import repair
 from validation.drift.run import drift
 from validation.engine.refusals import REACHABLE, judge_unreached
+from validation.engine.runner import log_verdict
 from validation.guards.gate import with_waivers
 from validation.guards.removal import check_removal, check_workloads
 from validation.options import Listener, Options
@@ -46,6 +47,9 @@ async def perform_on(
             return not_reached(cluster, error, round(time.monotonic() - began, 2))
 
     report = await isolated(cluster, REACHABLE, attempt())
+    # The engine logs its checks as they end. The other tasks judge once.
+    for check in report.checks if task not in (Task.VALIDATE, Task.TEMPORARY_POOLS, Task.CLEAN) else ():
+        log_verdict(cluster.name, check)
     return finished(task, cluster, replace(report, seconds=round(time.monotonic() - began, 2)))
 
 

@@ -160,6 +160,12 @@ def test_the_log_holds_no_credential_no_body_and_no_message_about_a_secret(log):
     assert log()[0] == "POST /api/v1/namespaces/team/secrets?fieldManager=muster: 201"
 
 
+def test_a_refusal_that_quotes_the_token_is_logged_without_it(log):
+    token = asyncio.run(credential()).token
+    answered(CALLS["get"], (401, status(401, f"{token} has expired")), (200, OBJECT))
+    assert log()[0].endswith(": 401 '(redacted) has expired'")
+
+
 def test_a_watch_s_opening_and_end_are_logged(log):
     added = {"type": "ADDED", "object": {**OBJECT, "note": "one\u2028line"}}
     assert answered(watched, (200, lines(added, added))) == [("ADDED", added["object"])] * 2
