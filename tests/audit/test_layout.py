@@ -156,6 +156,11 @@ def test_yunikorn_may_take_every_pod_unless_volcano_is_there(systems, opts_out):
     assert ("annotations" in made(layout, "cluster", "Namespace")[0]["metadata"]) == opts_out
 
 
+def test_yunikorns_webhook_is_opted_out_of_where_yunikorn_itself_is_not_found():
+    layout = layout_of("kueue", webhooks=[hook("yunikorn-admission-controller-mutations", kinds.POD)])
+    assert "yunikorn" not in layout.found and "annotations" in made(layout, "cluster", "Namespace")[0]["metadata"]
+
+
 def test_slinky_is_found_under_other_names():
     key = {"name": "signing", "key": "hs256"}
     config = "PartitionName=old State=DOWN Default=YES\nPartitionName=gpu\nPartitionName=batch Default=YES"

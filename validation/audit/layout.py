@@ -59,7 +59,7 @@ def lay_out(survey: Survey, installations: Mapping[str, Installation], bare: Clu
     installed = {key: each for key in systems.SYSTEMS if (each := installations.get(key)) and each.signs}
     found, tpus = {key: some(each.signs) for key, each in installed.items()}, pools.tpu_pools(survey.nodes)
     cluster = _as_found(bare, found, [pool for pool in tpus.values() if isinstance(pool, Pool)])
-    sandbox = Sandbox(run_id, cluster, shared_targets(survey), installed)
+    sandbox = Sandbox(run_id, cluster, shared_targets(survey), installations)
     sandbox.targets = targets = replace(
         sandbox.targets,
         plain_namespace=sandbox.name(),

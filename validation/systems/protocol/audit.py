@@ -79,10 +79,14 @@ class Sandbox:
     run_id: str
     cluster: Cluster
     targets: ProbeTargets
-    # The systems that were found, by key.
-    installed: Mapping[str, Installation]
+    # By key. What is left of a system that is not installed, such as a webhook, may still need an exemption.
+    discovered: Mapping[str, Installation]
     # The new namespaces in which a system holds every Job, each with that system's key. It has to let probes through.
     held: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def installed(self) -> dict[str, Installation]:
+        return {key: system for key, system in self.discovered.items() if system.signs}
 
     def name(self, *words: str) -> str:
         return "-".join(("muster-audit", *words, self.run_id))
@@ -90,19 +94,19 @@ class Sandbox:
     def namespace(
         self, name: str, *, pod_security: str = "restricted", own: Mapping[str, Exemption] | None = None
     ) -> Manifest:
-        """A new namespace for probes, which the installed systems leave alone where they can.
+        """A new namespace for probes, which the other systems leave alone where they can.
 
         `own` gives, by a system's key, what the namespace gets in place of that system's exemption.
         """
         labels: dict[str, str] = {}
         annotations: dict[str, str] = {}
-        for key, system in self.installed.items():
+        for key, system in self.discovered.items():
             answer = (own or {}).get(key) or system.intercepts(name, self.installed, is_new=True)
-            if isinstance(answer, Hold):
-                self.held[name] = key
-            else:
+            if isinstance(answer, Exemption):
                 labels |= answer.labels
                 annotations |= answer.annotations
+            elif system.signs:
+                self.held[name] = key
         made = probe_pods.probe_namespace(name, pod_security=pod_security, labels=labels)
         if annotations:
             made["metadata"]["annotations"] = annotations

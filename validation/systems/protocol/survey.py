@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from charts import probe_pods
-from clouds.errors import Unreachable
 from clouds.kube.client import Kube
 from clouds.kube.objects import dig, name_of
 from clouds.kube.views import Node
@@ -67,10 +66,6 @@ class Survey:
 async def take_survey(kube: Kube) -> Survey:
     # On its own first, so that a cluster out of reach gives one error.
     discovery = await kube.request("GET", "/apis")
-    if "groups" not in discovery:
-        raise Unreachable(
-            f"{kube.server} does not answer like a Kubernetes API server", "Check the server's address and any proxy."
-        )
     configurations = await kube.list(kinds.MUTATING_WEBHOOKS)
     nodes, deployments = await asyncio.gather(_nodes(kube), _deployments(kube))
     shared = (probe_pods.PLAIN_NAMESPACE, probe_pods.TPU_NAMESPACE)
