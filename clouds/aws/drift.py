@@ -62,7 +62,7 @@ def stray_stacks(fleet: Fleet, cluster: Cluster, stop: threading.Event) -> Itera
         try:
             status = None if stop.is_set() else _stack_status(cloudformation(cluster, region), stack)
         except Unreachable as error:
-            return error
+            return Unreachable(error.cause, f"{error.fix} drift.aws_regions limits the search.")
         fix = f"Put {region} back in deployment_regions.regional. To remove it, then run `muster destroy` for it."
         return StrayStack(stack, status, fix) if status else None
 

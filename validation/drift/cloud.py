@@ -69,7 +69,7 @@ class CloudLayer:
             try:
                 for found in provider_of(cloud).drift.stray_stacks(self._fleet, cluster, self.stop):
                     if isinstance(found, Unreachable):
-                        outcome = unproven(found.cause, f"{found.fix} drift.aws_regions limits the search.")
+                        outcome = unproven(found.cause, found.fix)
                     else:
                         findings.append(Finding(f"Stack/{found.name}", "", None, found.status, found.fix))
             except Unreachable as error:

@@ -21,13 +21,16 @@ class Announcement:
     verdict: Verdict
     # For people to read. Nothing is decided by it.
     sentence: str
+    # Whether it passed only under a waiver. A stack's outputs do not keep this.
+    is_waived: bool = False
 
     @classmethod
     def of(cls, report: ClusterReport) -> Self:
         """Announce a report, with what keeps it from passing, or else with the waivers that let it pass."""
         verdict = overall(report.checks)
         waived = " | ".join(f"{each.id} {each.verdict}, waived: {each.waiver}" for each in report.checks if each.waiver)
-        return cls(report.name, verdict, complaint(report) or one_line(f"{opening(report.name, verdict)} {waived}"))
+        sentence = complaint(report) or one_line(f"{opening(report.name, verdict)} {waived}")
+        return cls(report.name, verdict, sentence, is_waived=bool(waived))
 
     @classmethod
     def from_outputs(cls, cluster: str, outputs: Mapping[str, object]) -> Self | None:
@@ -42,4 +45,4 @@ class Announcement:
 
     @property
     def is_warning(self) -> bool:
-        return self.verdict != Verdict.PASSED or bool(self.remark)
+        return self.verdict != Verdict.PASSED or self.is_waived
