@@ -15,14 +15,15 @@ from charts.kueue import api as kueue
 from charts.load import load_config
 from charts.steps import Chart, Release
 from charts.trainer.runtimes import CLUSTER_RUNTIME, PROBE_RUNTIME
-from clouds.kube.client import Kube
+from clouds.kube.client import Kube, path_of
 from clouds.kube.kubeconfig import endpoint_of
+from clouds.kube.views import Resource
 from fleet import names
 from fleet.shared import kinds
 from fleet.shared.merge import merged
 from tests.support.faults import added, deleted, edited, stopped, together
 from tests.support.stage import CONTEXT, by_id, findings
-from tests.support.twins import kubectl, write_config
+from tests.support.twins import eventually, get, kubectl, write_config
 from twin import tools
 from twin.cluster.workspace import encoded
 from validation.engine.runner import run_probes
@@ -83,6 +84,33 @@ def test_faults_of_several_systems_each_get_their_own_verdict(stage):
     assert_fails(report, "yunikorn.team-speech", "yunikorn-configs", "a limit of 9")
     assert_fails(report, "trainer.ranks-meet", "did not find each other")
     assert by_id(report)["slurm.job-runs"].verdict == by_id(report)["volcano.gang-held"].verdict == "passed"
+
+
+@contextmanager
+def with_a_topology(stage, flavor):
+    """A flavor's topology cannot be taken away again, so the flavor is made anew afterwards."""
+    api, path = stage.twin.workspace.api, path_of(kueue.RESOURCE_FLAVOR, None, flavor)
+    before = api.call("GET", path)
+    patch = ("patch", "resourceflavor", flavor, "--type=merge", "--patch")
+    kubectl(stage.twin, *patch, json.dumps({"spec": {"topologyName": "racks"}}))
+    try:
+        yield
+    finally:
+        api.delete(path)
+        kubectl(stage.twin, *patch, json.dumps({"metadata": {"finalizers": None}}), check=False)
+        eventually(lambda: api.get(path) is None)
+        kept = {key: before["metadata"][key] for key in ("name", "labels", "annotations")}
+        api.call("POST", path_of(kueue.RESOURCE_FLAVOR), {**before, "metadata": kept}, fieldManager="helm")
+        eventually(lambda: Resource(get(stage.twin, "clusterqueue", "research")).condition("Active"))
+
+
+def test_queues_whose_own_spec_is_as_planned_and_that_take_no_job_of_the_team(stage):
+    child = volcano.QUEUE("below-vision", spec={"weight": 1, "parent": "vision"})
+    with added(stage, volcano.QUEUE, child), with_a_topology(stage, kueue.flavor_name("l4")):
+        report = stage.validate("kueue", "volcano")
+
+    assert_fails(report, "volcano.team-vision", "the parent of below-vision")
+    assert_fails(report, "kueue.team-research", "its topologyName is racks")
 
 
 def test_a_gpu_pool_whose_nodes_are_all_cordoned(stage):

@@ -68,7 +68,8 @@ def judge_flavors(planned: ClusterQueue, flavors: Mapping[str, ResourceFlavor], 
             return _fault(f"ResourceFlavor {name} is missing")
         for field, wanted in flavors[name].placement.items():
             if (has := found.placement[field]) != wanted:
-                return _fault(f"ResourceFlavor {name} does not match its pool: its {field} are {has}, not {wanted}")
+                verb = "are" if field.endswith("s") else "is"
+                return _fault(f"ResourceFlavor {name} does not match its pool: its {field} {verb} {has}, not {wanted}")
     return passed()
 
 

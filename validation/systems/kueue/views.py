@@ -98,4 +98,5 @@ class ResourceFlavor(Resource):
     @property
     def placement(self) -> dict[str, object]:
         """The fields that lead its pods to some nodes. One that is empty is None."""
-        return {name: self.field("spec", name) or None for name in ("nodeLabels", "tolerations", "nodeTaints")}
+        names = ("nodeLabels", "tolerations", "nodeTaints", "topologyName")
+        return {name: self.field("spec", name) or None for name in names}

@@ -12,6 +12,7 @@ from clouds.kube.client import ApiError
 from clouds.kube.views import Pod, Resource, Statement, owned_by
 from fleet.model import Team
 from fleet.names import OS_LABEL
+from fleet.shared.text import some
 from fleet.systems import VOLCANO
 from validation.engine.fixes import REDEPLOY, with_config
 from validation.engine.probing import Probe, Probing
@@ -142,6 +143,14 @@ def judge_team(team: Team, planned: Queue, live: Queue | None) -> Judgement:
     return in_turn(lambda: judge_open(team.name, live), judge_capability)
 
 
+def judge_leaf(name: str, queues: Sequence[Queue]) -> Judgement:
+    """Fail a Queue that is the parent of another. Volcano takes a Job only into a leaf."""
+    if children := [queue.name for queue in queues if queue.parent == name]:
+        cause = f"Volcano's Queue {name} is the parent of {some(children)}, so it takes no Volcano Job"
+        return stated(failed(cause, f"Delete Queue {some(children)}, or give it another parent."))
+    return passed()
+
+
 async def _check_webhook(probing: Probing) -> Outcome:
     name = probe_name(probing.run, "no-such-queue")
     group = volcano.POD_GROUP(
@@ -216,7 +225,11 @@ async def _check_limit_held(probing: Probing) -> Outcome:
 async def _check_team(team: Team, probing: Probing) -> Outcome:
     queues = await probing.watch(Queue)
     planned = next(queue for queue in map(Queue, probing.run.plan.objects(volcano.QUEUE)) if queue.name == team.name)
-    return await probing.wait_for(lambda: judge_team(team, planned, queues.named(team.name)))
+    return await probing.wait_for(
+        lambda: in_turn(
+            lambda: judge_team(team, planned, queues.named(team.name)), lambda: judge_leaf(team.name, queues.live)
+        )
+    )
 
 
 def probes(plan: Plan) -> Iterator[Probe]:

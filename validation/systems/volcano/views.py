@@ -27,6 +27,10 @@ class Queue(Resource):
         return self.text("status", "state")
 
     @property
+    def parent(self) -> str:
+        return self.text("spec", "parent")
+
+    @property
     def capability(self) -> Mapping[str, str]:
         return self.field("spec", "capability") or {}
 
