@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from charts.rules import chart_rules
 from fleet.resolver.resolve import resolve
 from fleet.shared.errors import ConfigError
 from fleet.shared.merge import merged
@@ -24,7 +25,7 @@ def maintenance(**settings):
 
 
 def load(changes):
-    return resolve(merged(BASE, changes), Path("cdk.json"))
+    return resolve(merged(BASE, changes), Path("cdk.json"), rules=chart_rules)
 
 
 @pytest.mark.parametrize(
