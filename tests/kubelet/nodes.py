@@ -62,7 +62,9 @@ class RealNodes:
         """From here on, nothing but a kubelet writes a pod's status."""
         self._twin.stop_program(kubelets.KWOK.name)
         self._twin.stop_program(kubelets.EXECUTOR)
-        self._workspace.together(partial(self._start, node, index) for index, node in enumerate(planned_nodes(cluster)))
+        self._workspace.in_parallel(
+            partial(self._start, node, index) for index, node in enumerate(planned_nodes(cluster))
+        )
 
     def _start(self, planned, index):
         name = planned["metadata"]["name"]

@@ -28,7 +28,7 @@ NAMESPACES = ["unshare", "--mount", "--ipc", "--uts", "--pid", "--mount-proc", "
 
 
 @dataclass
-class ProbeJobSet:
+class Trial:
     folder: Path
     machine_before: dict
     machine_after: dict
@@ -56,7 +56,7 @@ def trial(tmp_path_factory):
         subprocess.run(command, cwd=ROOT, check=True, timeout=900)
     finally:
         cgroups.remove(cgroup_prefix)
-    return ProbeJobSet(folder, before, machine.state())
+    return Trial(folder, before, machine.state())
 
 
 def test_every_check_has_the_verdict_that_it_has_on_simulated_nodes(trial):
