@@ -26,6 +26,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Several twins share few cores. Their programs then spend much of their time collecting garbage and interrupting
 # each other, so let them do less of both.
 os.environ.setdefault("GOGC", "250")
+os.environ.setdefault("GOMAXPROCS", "1")
 if hasattr(os, "SCHED_BATCH"):
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 

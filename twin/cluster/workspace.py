@@ -30,7 +30,7 @@ START_SECONDS = 180  # reached only by a program that hangs: one that exits is n
 # A poll's pause is a tenth of the wait so far, within these bounds. A slow start is then not slowed further by polls.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
 _STRAGGLER_SECONDS = 10
-_INHERITED = ("LD_LIBRARY_PATH", "PYTHONPATH", "GOGC")
+_INHERITED = ("LD_LIBRARY_PATH", "PYTHONPATH", "GOGC", "GOMAXPROCS")
 _SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
